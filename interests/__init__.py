@@ -1,0 +1,1 @@
+"""What both jobs and reading apps share. Imports no Spark."""

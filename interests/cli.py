@@ -1,0 +1,85 @@
+"""The `interests` command: maps names to commands, each imported only when it runs."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, CycloptsError, Parameter, config
+
+from interests.errors import UserError
+
+# name: (where it lives, the extra that it needs, its line in --help)
+COMMANDS = {
+    "demo": ("streaming.demo:demo", "all", "Train, stream and show profiles on a local stack."),
+    "local": ("streaming.local.command:local", "all", "Run a Kafka broker and Redis on loopback."),
+    "train": ("training.train:train", "spark", "Fit and publish a model version."),
+    "evaluate": ("training.evaluate:evaluate", "jobs", "Score a model on labelled data."),
+    "classify": ("interests.classify:classify", "model", "Classify queries, with no JVM."),
+    "tfidf": ("training.tfidf.command:tfidf", "spark", "Export TF-IDF vectors or keywords."),
+    "model": ("training.versions:app", "model", "List model versions, or switch to one."),
+    "stream": ("streaming.stream:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
+    "backfill": ("streaming.backfill:backfill", "spark", "Fold a historical search log into profiles."),
+    "send": ("streaming.send:send", "jobs", "Produce a search log to Kafka."),
+    "show": ("streaming.show:show", "all", "Print users' profiles."),
+    "forget": ("streaming.forget:forget", "jobs", "Erase users' profiles."),
+    "export": ("streaming.export:export", "jobs", "Write profiles or an audience to Parquet or CSV."),
+    "status": ("streaming.status:status", "all", "Say whether the stream is alive and how far behind."),
+    "dashboard": ("streaming.dashboard.command:dashboard", "all", "Serve the live dashboard."),
+    "doctor": ("streaming.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
+}
+OWN_PACKAGES = ("interests", "streaming", "training")
+
+app = App(
+    name="interests",
+    help="Turn what people search for into what they care about, live.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    exit_on_error=False,
+    print_error=False,
+)
+for name, (target, _, summary) in COMMANDS.items():
+    app.command(target, name=name, help=summary)
+
+
+@app.meta.default
+def _dispatch(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    settings: Annotated[
+        Path | None, Parameter(name="--config", env_var="INTERESTS_CONFIG", help="A TOML file of settings.")
+    ] = None,
+) -> int | None:
+    # Earlier sources win: flags, then variables, then the file. One file serves every command.
+    app.config = [config.Env("INTERESTS_", command=False)]
+    if settings:
+        if not settings.is_file():
+            raise UserError(f"There is no settings file {settings}.")
+        app.config = [*app.config, config.Toml(settings, use_commands_as_keys=False, allow_unknown=True)]
+    return app(tokens)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit with its status: 2 for a user's mistake."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    for package in OWN_PACKAGES:
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        sys.exit(app.meta(arguments, exit_on_error=False, print_error=False))
+    except (UserError, CycloptsError) as error:
+        message = str(error)
+    except ImportError as error:
+        missing = (error.name or getattr(error.__cause__, "name", None) or "").partition(".")[0]
+        if not missing or missing in OWN_PACKAGES:
+            raise
+        extra = next((COMMANDS[word][1] for word in arguments if word in COMMANDS), "all")
+        message = f"This command needs the package {missing}. Install it with: pip install 'query-interests[{extra}]'"
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains again.
+        sys.exit(141)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,58 @@
+"""Settings that several commands share. A field is a flag, an `INTERESTS_*` variable and a TOML key."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from interests.errors import UserError
+
+ModelPath = Annotated[str, Parameter(help="The model folder: a local path, hdfs://… or s3://….")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RedisSettings:
+    redis: str = field(default="redis://localhost:6379", repr=False)
+    """redis://, redis+sentinel://HOST,HOST/SERVICE or redis+cluster://; rediss for TLS."""
+    redis_password_file: Path | None = None
+    """A file that holds the Redis password, to keep it out of the URL."""
+    prefix: str = "interests"
+    """The first part of every Redis key."""
+
+    @property
+    def password(self) -> str | None:
+        return read_secret(self.redis_password_file) if self.redis_password_file else None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class KafkaSettings:
+    kafka: str = "localhost:9092"
+    """Bootstrap servers: HOST:PORT, with commas between."""
+    kafka_tls: bool = False
+    """Connect to Kafka over TLS."""
+    kafka_ca_file: Path | None = None
+    """PEM certificates to trust instead of the system's; implies TLS."""
+    kafka_cert_file: Path | None = None
+    """One PEM file with the client's certificate and unencrypted PKCS#8 key; implies TLS."""
+    kafka_user: str | None = None
+    """The SASL user name."""
+    kafka_password: str | None = field(default=None, repr=False)
+    """The SASL password. Prefer the variable or the file: a flag shows in the process list."""
+    kafka_password_file: Path | None = None
+    """A file that holds the SASL password."""
+    kafka_mechanism: str = "PLAIN"
+    """The SASL mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+
+    @property
+    def password(self) -> str | None:
+        return read_secret(self.kafka_password_file) if self.kafka_password_file else self.kafka_password
+
+
+def read_secret(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,0 +1,1 @@
+"""The batch job: read corpora, fit, tune, evaluate, export."""

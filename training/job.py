@@ -1,0 +1,10 @@
+"""The entry for spark-submit: takes the arguments of `interests train`, or `tfidf` and its arguments."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])  # The packages beside this folder, not its modules.
+    from interests.cli import main
+
+    main(sys.argv[1:] if sys.argv[1:2] in (["train"], ["tfidf"]) else ["train", *sys.argv[1:]])
