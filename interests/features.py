@@ -1,0 +1,118 @@
+"""From texts to hashed term counts: the one feature function of training and serving."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from interests import hashing
+from interests.text import Segmenter, cutter, fold, join
+
+PLAIN_SIZE = 2**18
+CHUNK_CHARACTERS = 32_000  # Keeps a chunk's arrays in the processor's cache, and memory flat.
+STEM = 4
+
+_SPACE, _MARK, _LETTER, _HAN = range(4)
+
+
+class Terms(NamedTuple):
+    """Every occurrence of a term, as a span of `text`. The first `words` of them are the words, in reading order."""
+
+    text: str
+    rows: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    words: int
+
+
+class Features(msgspec.Struct, frozen=True, kw_only=True):
+    """How text becomes terms. A model carries its own, so serving cannot differ from training."""
+
+    plain: bool = False
+    """The textbook's terms: the words as written, punctuation too, with no folding and no n-grams."""
+    size: int = 2**20
+    segmenter: Segmenter = "rjieba"
+    user_words: tuple[str, ...] = ()
+    stop_words: frozenset[str] = frozenset()
+
+    def counts(self, texts: Sequence[str]) -> sparse.csr_array:
+        """How often each bucket occurs in each text: float32, a row per text, with ascending indices."""
+        parts = [self.count(self.terms(texts[chunk]), chunk.stop - chunk.start) for chunk in chunks(texts)]
+        return sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, self.size), dtype=np.float32)
+
+    def words(self, texts: Sequence[str]) -> list[list[str]]:
+        """The words of each text, in order, without its n-grams."""
+        terms = self.terms(texts)
+        words: list[list[str]] = [[] for _ in texts]
+        for row, start, end in zip(*(column[: terms.words].tolist() for column in terms[1:4]), strict=True):
+            words[row].append(terms.text[start:end])
+        return words
+
+    def terms(self, texts: Sequence[str]) -> Terms:
+        """The words, each Han character, each pair of Han characters, and the stem of each longer alphabetic word."""
+        text = join(texts) if self.plain else fold(texts)
+        codes = _code_points(text)
+        kinds = _kinds()[np.minimum(codes, len(_kinds()) - 1)]
+        pieces = cutter(self.segmenter, self.user_words)(text)
+        lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
+        ends = lengths.cumsum()
+        starts = ends - lengths
+        if self.stop_words:
+            stopped = np.fromiter(map(self.stop_words.__contains__, pieces), bool, len(pieces))
+            kinds[stopped.repeat(lengths)] = _SPACE
+        least = _MARK if self.plain else _LETTER
+        kept = np.flatnonzero(np.maximum(kinds[starts], kinds[ends - 1]) >= least)
+        starts, ends = starts[kept], ends[kept]
+        if not self.plain:
+            han = kinds == _HAN
+            singles, pairs = np.flatnonzero(han), np.flatnonzero(han[:-1] & han[1:])
+            stems = starts[(ends - starts > STEM) & ~han[starts]]
+            starts = np.concatenate([starts, singles, pairs, stems])
+            ends = np.concatenate([ends, singles + 1, pairs + 2, stems + STEM])
+        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept))
+
+    def buckets(self, terms: Terms) -> np.ndarray:
+        data = terms.text.encode()
+        # Where each character starts: at every byte that does not continue one.
+        offsets = np.flatnonzero((np.frombuffer(data + b"\0", np.uint8) & 0xC0) != 0x80)
+        starts = offsets[terms.starts]
+        return hashing.buckets(data, starts, offsets[terms.ends] - starts, self.size)
+
+    def count(self, terms: Terms, rows: int) -> sparse.csr_array:
+        keys = terms.rows << 32 | self.buckets(terms)
+        keys.sort()
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+        keys = keys[firsts[:-1]]
+        bounds = keys.searchsorted(np.arange(rows + 1) << 32).astype(np.int32)
+        return sparse.csr_array((np.diff(firsts).astype(np.float32), keys.astype(np.int32), bounds), (rows, self.size))
+
+
+def inverse_document_frequency(frequencies: np.ndarray, documents: float) -> np.ndarray:
+    """Spark's IDF."""
+    return np.log((documents + 1) / (frequencies + 1))
+
+
+def chunks(texts: Sequence[str]) -> Iterator[slice]:
+    """Runs of texts with about CHUNK_CHARACTERS in each."""
+    ends = (np.fromiter(map(len, texts), np.intp, len(texts)) + 1).cumsum()
+    firsts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
+    return itertools.starmap(slice, itertools.pairwise([*firsts, len(texts)]))
+
+
+def _code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+@functools.cache
+def _kinds() -> np.ndarray:
+    """The kind of each code point, up to the last Han plane and one beyond, which stands for all the rest."""
+    characters = np.arange(0x40001, dtype=np.uint32).view("U1")
+    kinds = np.full(len(characters), _MARK, np.uint8)
+    kinds[np.strings.isspace(characters)] = _SPACE
+    kinds[np.strings.isalnum(characters)] = _LETTER
+    kinds[0x3400:0x4DC0] = kinds[0x4E00:0xA000] = kinds[0x20000:0x40000] = _HAN
+    return kinds
