@@ -1,0 +1,74 @@
+"""Real servers, shared by the whole session. Tests keep apart by using their own topics and key prefixes."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from interests.jvm import spark_settings
+from streaming.local.broker import Broker
+from streaming.local.redis_server import RedisServer
+
+# Chromium stays on loopback.
+QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in item.fixturenames:
+            item.add_marker("browser")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_settings_from_the_shell():
+    kept = ("INTERESTS_CACHE", "INTERESTS_MAVEN_MIRROR", "INTERESTS_CONDA_MIRROR")
+    for name in [name for name in os.environ if name.startswith("INTERESTS_") and name not in kept]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from pyspark.sql import SparkSession
+
+    settings = spark_settings() | {"spark.master": "local[2]", "spark.sql.shuffle.partitions": "2"}
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """A Playwright browser."""
+    from playwright.sync_api import sync_playwright
+
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found, args=QUIET_BROWSER)
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs `interests …` as a user would. `env` adds to the environment."""
+
+    def run(*arguments, env=None, timeout=300, **options):
+        command = [sys.executable, "-m", "interests", *map(str, arguments)]
+        environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+        options = {"capture_output": True, "text": True} | options
+        return subprocess.run(command, env=environment, timeout=timeout, **options)
+
+    return run
