@@ -1,0 +1,50 @@
+"""The primaries behind a Redis client, and which keys each one holds."""
+
+from collections import defaultdict
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+from redis import RedisCluster
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
+from redis.crc import key_slot
+
+EVERY_SLOT = (1 << SLOTS) - 1
+
+
+class Shard(NamedTuple):
+    redis: Any
+    slots: int
+    """A bit for each Cluster slot that it owns."""
+
+    def holds(self, key: str) -> bool:
+        return bool(self.slots >> key_slot(key.encode()) & 1)
+
+    def free_tag(self) -> int:
+        """A hash tag that lands here, mid-way through the slots: resharding takes them from the ends."""
+        if self.slots == EVERY_SLOT:
+            return 0
+        owned = [slot for slot in range(SLOTS) if self.slots >> slot & 1]
+        return slot_tags()[owned[len(owned) // 2]]
+
+
+def shards_of(client: Any) -> list[Shard]:
+    """The shards as they are now: a Cluster is asked again."""
+    if not isinstance(client, RedisCluster):
+        return [Shard(client, EVERY_SLOT)]
+    client.nodes_manager.initialize()
+    slots: dict[str, int] = defaultdict(int)
+    for slot, (primary, *_) in client.nodes_manager.slots_cache.items():
+        slots[primary.name] |= 1 << slot
+    return [Shard(client.get_redis_connection(client.get_node(node_name=name)), owned) for name, owned in slots.items()]
+
+
+@cache
+def slot_tags() -> dict[int, int]:
+    """For each slot, the smallest number that hashes to it."""
+    tags: dict[int, int] = {}
+    numbers = count()
+    while len(tags) < SLOTS:
+        number = next(numbers)
+        tags.setdefault(key_slot(b"%d" % number), number)
+    return tags
