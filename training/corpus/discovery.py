@@ -1,0 +1,152 @@
+"""From the paths that a user gave to a corpus: which file is what."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from interests.errors import UserError
+from interests.tables.files import DamagedFile, File, expand, list_files
+from interests.tables.layout import SUFFIXES, inspect
+from interests.tables.problems import Problems
+from training.corpus import columns, vectors
+from training.corpus.forms import SPLIT_NAMES, Context, labelled_sources
+from training.corpus.parts import Corpus
+from training.corpus.settings import CorpusSettings
+from training.corpus.sources import CategoryLines, Documents, Source, UnlabelledLines
+
+DOCUMENT_BATCH_BYTES = 1 << 18
+PARALLEL_HEADS = 8
+
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(labels?|class(es)?|categories|stop_?words)\.txt", re.I)
+
+log = logging.getLogger(__name__)
+
+
+def find_corpus(paths: Sequence[str], settings: CorpusSettings, documents_only: bool = False) -> Corpus:
+    """Labelled text. With `documents_only`, a line is never cut into keywords, and a table needs no labels."""
+    listings = _list(paths)
+    if exported := vectors.find(listings):
+        return Corpus([exported], vectors=exported.manifest)
+    problems = Problems()
+    listings = [_without_notes(files) for files in listings]
+    context = Context(settings, documents_only, alone=sum(map(len, listings)) == 1)
+    sources: list[Source] = []
+    for files in listings:
+        documents = _documents(files, context)
+        sources += _batched(documents, settings.encoding)
+        others = [file for file in files if file not in documents]
+        with ThreadPoolExecutor(PARALLEL_HEADS) as pool:  # Waiting for a remote store is most of the work.
+            looks = [pool.submit(labelled_sources, file, context) for file in others]
+        for file, look in zip(others, looks, strict=True):
+            try:
+                found = look.result()
+            except DamagedFile as error:
+                if len(files) == 1:
+                    raise
+                problems.add_file("files that could not be read", file, error.cause)
+                continue
+            if not found:
+                problems.add_file("empty files", file)
+            sources += found
+    if not sources:
+        raise UserError("\nLeft out, ".join(["The corpus is empty.", *problems.describe()]))
+    return Corpus(sources, problems)
+
+
+def find_unlabelled(paths: Sequence[str], settings: CorpusSettings) -> Corpus:
+    """Text without labels: a line per text, or a table such as a search log."""
+    sources: list[Source] = []
+    for file in (file for files in _list(paths) for file in _without_notes(files)):
+        head = inspect(file, columns.unlabelled_roles(settings), settings.encoding)
+        # In a plain text file, commas are more likely punctuation than separators.
+        tables = [
+            layout
+            for layout in head.layouts
+            if layout.headed or layout.table.separator in "\t" or file.name.suffix.lower() in SUFFIXES
+        ]
+        sources += [columns.unlabelled_table(layout, settings) for layout in tables]
+        if not tables and head.lines:
+            sources.append(UnlabelledLines(file, head.encoding))
+    if not sources:
+        raise UserError("The unlabelled files are empty.")
+    return Corpus(sources)
+
+
+def _list(paths: Sequence[str]) -> list[list[File]]:
+    """The files of each path. One that is named twice is read once."""
+    if not paths:
+        raise UserError("Name at least one file or folder of texts.")
+    listings, seen = [], set()
+    for path in expand(paths):
+        files = list_files(path)
+        if not files:
+            raise UserError(f"The folder {File(path, 0)} is empty.")
+        listings.append([file for file in files if file.url not in seen])
+        seen.update(file.url for file in files)
+    return listings
+
+
+def _without_notes(files: list[File]) -> list[File]:
+    """A folder's files without those that only describe the data."""
+    notes = [file for file in files if len(files) > 1 and _ABOUT_THE_DATA.fullmatch(file.name.name)]
+    for file in notes:
+        log.info("Not read, as it describes the data: %s", file)
+    return [file for file in files if file not in notes]
+
+
+def _documents(files: list[File], context: Context) -> dict[File, str]:
+    """The files that are each one text, with their categories."""
+    form = context.settings.form
+    if form == "documents":
+        return {file: file.folders[0] if file.folders else _parent(file) for file in files}
+    if form != "auto":
+        return {}
+    plain = [
+        file for file in files if file.name.suffix.lower() not in SUFFIXES and not file.name.stem.startswith("part-")
+    ]
+    if len(plain) > 1 and all(not file.folders and file.name.stem[-1].isdigit() for file in plain):
+        return {file: _parent(file) for file in plain} if _prose(plain, context) else {}
+    nested = [file for file in plain if file.folders and file.name.stem.lower() not in SPLIT_NAMES]
+    folders = {file: [name for name in file.folders if name.lower() not in SPLIT_NAMES] for file in nested}
+    # Skip the folders that hold everything, as an unpacked archive has.
+    while all(len(names) > 1 for names in folders.values()) and len({names[0] for names in folders.values()}) == 1:
+        folders = {file: names[1:] for file, names in folders.items()}
+    for file, names in folders.items():
+        if len(names) > 1:
+            raise UserError(
+                f"The category of {file} could be {names[0]!r} or {names[-1]!r}. Name the folder that holds the "
+                "categories' folders, or take the outermost with --form documents."
+            )
+    return {file: names[0] for file, names in folders.items() if names}
+
+
+def _prose(files: list[File], context: Context) -> bool:
+    """Whether numbered files are one category's documents, as they are in `train news/*`, and not lists or tables."""
+    votes = []
+    for file in files[:: max(len(files) // 4, 1)]:
+        try:
+            sources = labelled_sources(file, replace(context, alone=False, documents_only=False))
+        except UserError:
+            continue
+        votes += [isinstance(source, CategoryLines) for source in sources]
+    return sum(votes) > len(votes) / 3
+
+
+def _parent(file: File) -> str:
+    return PurePosixPath(file.url).parent.name
+
+
+def _batched(documents: dict[File, str], encoding: str | None) -> Iterator[Documents]:
+    batch: list[tuple[str, File]] = []
+    size = 0
+    for file, label in documents.items():
+        batch.append((label, file))
+        size += file.size
+        if size >= DOCUMENT_BATCH_BYTES:
+            yield Documents(tuple(batch), encoding)
+            batch, size = [], 0
+    if batch:
+        yield Documents(tuple(batch), encoding)

@@ -1,0 +1,108 @@
+"""Telling a labelled file's form from its head."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+from interests.errors import UserError
+from interests.tables.files import File
+from interests.tables.layout import SUFFIXES, Head, Layout, inspect
+from training.corpus import columns, keywords, vectors
+from training.corpus.settings import CorpusSettings
+from training.corpus.sources import FASTTEXT_LABEL, CategoryLines, FastTextLines, KeywordList, Source, TitledLines
+
+SPLIT_NAMES = {"train", "training", "test", "dev", "val", "valid", "validation"}
+MANY_LABELS = 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: CorpusSettings
+    documents_only: bool
+    alone: bool
+    """Whether the corpus is this one file, which must then hold its own labels."""
+
+
+def labelled_sources(file: File, context: Context) -> list[Source]:
+    """How to read a file: a source for each sheet of a workbook, and none if it is empty."""
+    settings = context.settings
+    head = inspect(file, columns.labelled_roles(settings), settings.encoding)
+    if not head.lines:
+        return _tables(head, context)
+    lines = [line.strip() for line in head.lines if not re.match(keywords.COMMENT, line)]
+    if not lines:
+        return []
+    if settings.form == "lines":
+        return [CategoryLines(file, head.encoding, file.name.stem)]
+    if sum(bool(re.search(FASTTEXT_LABEL, line)) for line in lines) > len(lines) / 2:
+        return [FastTextLines(file, head.encoding)]
+    vectors.refuse_foreign(file, lines)
+    if head.layouts and _is_table(head.layouts[0], lines, context):
+        return _tables(head, context)
+    titled = keywords.under_headings(lines)
+    if settings.form == "table" or (file.name.suffix.lower() in (".csv", ".tsv") and context.alone and not titled):
+        if not context.documents_only:
+            raise UserError(f"{file} has no label and text columns with tabs, commas, semicolons or bars between them.")
+    if context.documents_only:
+        return [TitledLines(file, head.encoding) if titled else CategoryLines(file, head.encoding, file.name.stem)]
+    if titled or settings.form == "keywords" or keywords.word_like(lines):
+        return [KeywordList(file, head.encoding, None if titled else file.name.stem)]
+    return [CategoryLines(file, head.encoding, file.name.stem)]
+
+
+def _tables(head: Head, context: Context) -> list[Source]:
+    # Beside sheets with a header, one without is a cover or a note.
+    layouts = [layout for layout in head.layouts if layout.headed] or head.layouts
+    sources: list[Source] = []
+    refusals = []
+    for layout in layouts:
+        own_label = layout.table.sheet if len(layouts) > 1 else head.file.name.stem
+        try:
+            sources.append(columns.labelled_table(layout, context.settings, own_label, not context.documents_only))
+        except UserError as error:
+            refusals.append(error)
+    if refusals and not sources:
+        raise refusals[0]
+    for refusal in refusals:
+        log.warning("A sheet is not read. %s", refusal)
+    for layout in head.layouts:
+        if not any(layout is kept for kept in layouts):
+            log.warning("Not read, as it has no header: %s", layout.table)
+    return sources
+
+
+def _is_table(layout: Layout, lines: list[str], context: Context) -> bool:
+    """Whether lines that fall into columns are labels and texts, rather than keywords with separators or counts."""
+    settings, file = context.settings, layout.table.file
+    if layout.headed or settings.form != "auto":
+        return layout.headed or settings.form == "table"
+    if sum(keywords.headings(lines)) >= 0.9 * len(lines):
+        return False
+    if settings.label_column and settings.label_column.isdecimal() and context.alone:
+        return True
+    if len(layout.sample) == 2 and columns.numeric(layout.sample[1]) and not columns.numeric(layout.sample[0]):
+        return not _counted_words(layout, context)
+    if any(columns.repeats(column) >= 1.5 for column in layout.sample):
+        return True
+    return context.alone and (layout.table.separator == "\t" or file.name.suffix.lower() in SUFFIXES)
+
+
+def _counted_words(layout: Layout, context: Context) -> bool:
+    """Whether the numbers beside some texts are how often each occurs, rather than its category."""
+    texts, numbers = layout.sample
+    if not keywords.word_like(texts.drop_nulls().to_list()) or layout.table.file.name.stem.lower() in SPLIT_NAMES:
+        return False
+    if context.alone:
+        return columns.repeats(numbers) < 1.5
+    values = numbers.cast(float, strict=False).drop_nulls()
+    ranked = numbers.n_unique() > MANY_LABELS and (values.diff() > 0).sum() < len(values) / 10
+    if ranked or columns.repeats(numbers) < 3 or numbers.n_unique() == 1:
+        return True
+    if context.settings.label_column:
+        return False
+    raise UserError(
+        f"{layout.table}: the numbers in the second column could be categories or counts of keywords. "
+        "Say which with --label-column 2 or --form keywords."
+    )

@@ -1,0 +1,92 @@
+"""A corpus as parts that tasks can read independently."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from unicodedata import normalize
+
+import polars as pl
+
+from interests.errors import UserError
+from interests.tables.files import DamagedFile
+from interests.tables.lines import WHOLE, Span
+from interests.tables.problems import Problems
+from training.corpus.sources import Source
+from training.corpus.vectors import Manifest
+
+MIN_SHARE_BYTES = 1 << 18
+
+
+class Part(NamedTuple):
+    source: Source
+    span: Span = WHOLE
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sources: Sequence[Source]
+    problems: Problems = field(default_factory=Problems)
+    vectors: Manifest | None = None
+    """Set when the corpus is vectors that `interests tfidf` exported."""
+
+    @property
+    def size(self) -> int:
+        """In bytes, as stored."""
+        return sum(source.size for source in self.sources)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(source) for source in self.sources]
+
+    def shares(self, tasks: int) -> list[list[Part]]:
+        """At most `tasks` runs of parts, of about equal size, which hold the corpus in its order."""
+        size = max(-(-self.size // tasks), MIN_SHARE_BYTES)
+        shares: dict[int, list[Part]] = defaultdict(list)
+        offset = 0
+        for source in self.sources:
+            cuts = range(size - offset % size, source.size, size) if source.splittable else ()
+            for start, end in itertools.pairwise([0, *cuts, source.size]):
+                middle = offset + (start + end - 1) // 2
+                shares[max(middle, 0) // size].append(Part(source, Span(start, end) if cuts else WHOLE))
+            offset += source.size
+        return list(shares.values())
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The whole corpus, read in this process."""
+        return read(self.parts, self.problems)
+
+    def keywords(self) -> list[str]:
+        """The distinct entries of the keyword lists."""
+        batches = read([Part(source) for source in self.sources if source.holds_keywords], Problems())
+        return list(dict.fromkeys(word for batch in batches for word in batch.filter("keyword")["text"]))
+
+
+def read(parts: Iterable[Part], problems: Problems) -> Iterator[pl.DataFrame]:
+    """The parts' rows, in batches of bounded size."""
+    for source, span in parts:
+        try:
+            yield from (batch for batch in source.read(span, problems) if len(batch))
+        except DamagedFile as error:
+            problems.add_file("files that could not be read to their end", error.file, error.cause)
+
+
+def check_categories(rows: Mapping[str, float], problems: Problems) -> None:
+    """Refuse a corpus, given as the number of rows of each category, that no classifier can be fitted to."""
+    left_out = "".join(f"\nLeft out, {line}" for line in problems.describe())
+    if not rows:
+        raise UserError(f"The corpus is empty: it holds no text with a category.{left_out}")
+    if len(rows) == 1:
+        raise UserError(
+            f"The corpus has only one category, {next(iter(rows))!r}, and a model needs two or more. Give a table "
+            f"with a label and a text column, a keyword file per category, or a folder per category.{left_out}"
+        )
+    spellings: dict[str, str] = {}
+    for label in sorted(rows):
+        other = spellings.setdefault(normalize("NFKC", label).casefold(), label)
+        if other != label:
+            raise UserError(
+                f"The categories {other!r} and {label!r} differ only in letter case or width. "
+                "Spell them alike if they are one category, or rename one if they are two."
+            )

@@ -1,0 +1,21 @@
+"""What a user can say about a corpus when its files do not speak for themselves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cyclopts import Parameter
+
+Form = Literal["auto", "table", "keywords", "lines", "documents"]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class CorpusSettings:
+    text_column: str | None = None
+    """The column of texts: its name, or its position from 1."""
+    label_column: str | None = None
+    """The column of categories: its name, or its position from 1."""
+    form: Form = "auto"
+    """Read every file as a table, a keyword list, one category's lines, or a document of its folder's category."""
+    encoding: str | None = None
+    """The files' encoding. UTF-8, GBK, GB18030 and UTF-16 are detected."""

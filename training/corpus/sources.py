@@ -1,0 +1,207 @@
+"""The forms of a corpus file, each of which reads itself into batches."""
+
+import html
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from interests.tables.files import DamagedFile, File
+from interests.tables.json_records import NOT_A_VALUE
+from interests.tables.lines import DAMAGE, MAX_LINE, Span, decode, read_lines, splittable
+from interests.tables.problems import Problems
+from interests.tables.table import DAMAGED_ROW, Table
+from training.corpus import keywords
+
+MAX_LABEL = 100
+FASTTEXT_LABEL = r"__label__\S+"
+
+_LABEL, _TEXT = pl.col("label"), pl.col("text")
+
+
+class Source(ABC):
+    holds_keywords = False
+    splittable = False
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]: ...
+
+
+@dataclass(frozen=True)
+class TableSource(Source):
+    table: Table
+    text: int
+
+    @property
+    def size(self) -> int:
+        return self.table.file.size
+
+    @property
+    def splittable(self) -> bool:  # type: ignore[override]
+        return self.table.splittable
+
+
+@dataclass(frozen=True)
+class LabelledTable(TableSource):
+    label: int | str
+    """A column, or the category of every row."""
+    holds_keywords: bool = False
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        columns = {"text": self.text} | ({"label": self.label} if isinstance(self.label, int) else {})
+        for rows in self.table.read(columns, problems, span):
+            if isinstance(self.label, str):
+                rows = rows.with_columns(label=pl.lit(self.label))
+            # A spreadsheet or a data frame writes the label 3 as 3.0.
+            if rows["label"].str.ends_with("0").any():
+                rows = rows.with_columns(_LABEL.str.replace(r"^(\d+)\.0+$", "$1"))
+            rows = _labelled(rows, self.table, span, problems)
+            yield keywords.split(rows) if self.holds_keywords else rows
+
+
+@dataclass(frozen=True)
+class UnlabelledTable(TableSource):
+    count: int | None
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        columns = {"text": self.text} | ({} if self.count is None else {"written": self.count})
+        for rows in self.table.read(columns, problems, span):
+            rows = problems.drop(
+                rows, _TEXT.fill_null(NOT_A_VALUE) == NOT_A_VALUE, "rows with no text", self.table, span
+            )
+            if self.count is None:
+                yield rows.select("text", count=pl.lit(1, pl.Int64))
+                continue
+            digits = pl.col("written").fill_null("1").str.replace_all(r"\.0{1,2}$|[,.\s](\d{3})", "$1")
+            rows = rows.with_columns(count=digits.cast(pl.Int64, strict=False))
+            unusable = pl.col("count").fill_null(0) < 1
+            rows = problems.drop(rows, unusable, "rows whose count is not a number from 1 up", self.table, span)
+            yield rows.select("text", "count")
+
+
+@dataclass(frozen=True)
+class LineSource(Source):
+    file: File
+    encoding: str
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
+    @property
+    def splittable(self) -> bool:  # type: ignore[override]
+        return splittable(self.file, self.encoding)
+
+    def lines(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        """The lines that are neither blank nor damaged."""
+        for block in read_lines(self.file, self.encoding, span):
+            problems.span_lines[str(self.file), span.start] = block["line"][-1]
+            rows = block.with_columns(_TEXT.str.strip_chars()).filter(_TEXT != "")
+            yield problems.drop(rows, _TEXT.str.contains(DAMAGE), DAMAGED_ROW, self.file, span)
+
+
+class UnlabelledLines(LineSource):
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        return (rows.select("text", count=pl.lit(1, pl.Int64)) for rows in self.lines(span, problems))
+
+
+@dataclass(frozen=True)
+class CategoryLines(LineSource):
+    """A text on each line, all of one category."""
+
+    label: str
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        for rows in self.lines(span, problems):
+            yield _labelled(rows.with_columns(label=pl.lit(self.label)), self.file, span, problems)
+
+
+class TitledLines(LineSource):
+    """`title:words` on each line, as one document."""
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        for rows in self.lines(span, problems):
+            halves = _TEXT.str.replace("[:：]", "\n").str.splitn("\n", 2).struct
+            rows = rows.with_columns(label=halves[0].str.strip_chars(), text=halves[1].str.strip_chars())
+            yield _labelled(rows, self.file, span, problems)
+
+
+class FastTextLines(LineSource):
+    """A line with several labels is a text of each."""
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        for rows in self.lines(span, problems):
+            text = _TEXT.str.replace_all(FASTTEXT_LABEL, "").str.strip_chars(" \t,")
+            rows = rows.with_columns(label=_TEXT.str.extract_all(FASTTEXT_LABEL), text=text)
+            rows = rows.explode("label", empty_as_null=True)
+            rows = rows.with_columns(_LABEL.str.strip_prefix("__label__").str.strip_suffix(","))
+            yield _labelled(rows, self.file, span, problems)
+
+
+@dataclass(frozen=True)
+class KeywordList(LineSource):
+    label: str | None
+    """The category of the whole file, or None if lines such as `萌宠：猫咪/喵星人` name it."""
+    holds_keywords = True
+    splittable = False
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        label = self.label
+        for block in self.lines(span, problems):
+            rows = block.filter(~_TEXT.str.contains(keywords.COMMENT))
+            if self.label is None:
+                named = _TEXT.str.contains(keywords.HEADING) & ~_TEXT.str.contains(keywords.NO_HEADING)
+                heading = pl.when(named).then(_TEXT.str.extract(keywords.HEADING).str.strip_chars())
+                words = pl.when(named).then(_TEXT.str.replace(keywords.HEADING, "")).otherwise(_TEXT)
+                rows = rows.with_columns(label=heading.forward_fill().fill_null(pl.lit(label, pl.String)), text=words)
+                label = rows["label"].last() or label  # type: ignore[assignment]
+            else:
+                rows = rows.with_columns(label=pl.lit(label))
+            yield keywords.split(_labelled(rows.filter(_TEXT != ""), self.file, span, problems))
+
+
+@dataclass(frozen=True)
+class Documents(Source):
+    """Files that are each one text."""
+
+    files: tuple[tuple[str, File], ...]
+    """With their categories."""
+    encoding: str | None
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for _, file in self.files)
+
+    def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
+        rows = []
+        for label, file in self.files:
+            try:
+                text, _ = decode(file.read(MAX_LINE), self.encoding)
+            except DamagedFile as error:
+                problems.add_file("files that could not be read to their end", file, error.cause)
+                continue
+            if DAMAGE in text:
+                problems.add_file("files with bytes that their encoding does not allow (see --encoding)", file)
+            elif text := re.sub(r"[\x00-\x20]+", " ", html.unescape(text)).strip():
+                rows.append((label, text, False))
+            else:
+                problems.add_file("empty files", file)
+        yield pl.DataFrame(rows, {"label": pl.String, "text": pl.String, "keyword": pl.Boolean}, orient="row")
+
+
+def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems) -> pl.DataFrame:
+    for bad, reason, shown in (
+        (_TEXT.fill_null("") == "", "rows with no text", "label"),
+        (_LABEL.fill_null("") == "", "rows with no category", "text"),
+        (_TEXT == NOT_A_VALUE, "rows whose text is a list, an object or a truth value", "label"),
+        (_LABEL == NOT_A_VALUE, "rows whose category is a list, an object or a truth value", "text"),
+        (_LABEL.str.len_chars() > MAX_LABEL, f"rows whose category is over {MAX_LABEL} characters long", "label"),
+    ):
+        rows = problems.drop(rows, bad, reason, source, span, shown)
+    return rows.select("label", "text", keyword=False)
