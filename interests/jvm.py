@@ -1,11 +1,64 @@
-"""How Spark's JVM starts when `interests` launches it. Imports no Spark."""
+"""How Spark's JVM starts when `interests` launches it: on this machine, quietly and fast. Imports no Spark."""
 
+import importlib
 import os
+import re
 import sys
+import threading
+import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
-from interests.java import find_java
+from interests import class_archive
+from interests.errors import UserError
+from interests.java import Java, find_java
+
+JVM_OPTIONS = (
+    "-XX:+UseParallelGC",
+    "-Xms512m",
+    "-XX:MetaspaceSize=256m",  # Or loading Spark's classes sets off one full collection after another.
+    "-XX:-UsePerfData",
+    "-Xlog:disable",  # The JVM's own log goes to standard output.
+    "-XX:+DisplayVMOutputToStderr",
+    f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}",
+)
+# The optimising compiler costs more than all of Spark's start, so it is kept for code that handles records.
+QUICK_COMPILER_ONLY = ("-XX:TieredStopAtLevel=1",)
+OPTIMISE_HOTTEST_ONLY = (
+    "-XX:Tier3InvocationThreshold=1000",
+    "-XX:Tier3MinInvocationThreshold=500",
+    "-XX:Tier3CompileThreshold=8000",
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=200000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+)
+# Spark runs a worker for each core already.
+ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+class Spark(NamedTuple):
+    home: Path
+    version: str
+    scala_version: str
+    from_pip: bool
+
+    def java(self) -> Java:
+        release = tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+        return find_java(newest=17 if release < (4, 0) else 21 if release < (4, 2) else 25)
+
+
+def installed_spark() -> Spark:
+    """The Spark that comes with the installed PySpark, or else the one in SPARK_HOME."""
+    spec = find_spec("pyspark")
+    package = Path(spec.origin).parent if spec and spec.origin else None
+    for home in filter(None, (package, os.environ.get("SPARK_HOME"))):
+        for core in Path(home, "jars").glob("spark-core_*.jar"):
+            scala_version, _, version = core.stem.removeprefix("spark-core_").partition("-")
+            return Spark(Path(home), version, scala_version, from_pip=home == package)
+    raise UserError("Spark is not installed. Install it with: pip install 'query-interests[spark]'")
 
 
 def submitted() -> bool:
@@ -14,20 +67,34 @@ def submitted() -> bool:
 
 
 def spark_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
-    """Prepare the environment and return settings for the session's builder; none under spark-submit."""
+    """Prepare the environment and return settings for the session's builder; none under spark-submit.
+
+    Call it just before building the session. `jars` are the Kafka connector's, for a job that reads Kafka.
+    """
+    # PySpark imports pandas only to check its version; no job hands it any data.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     if submitted():
         return {}
-    os.environ["JAVA_HOME"] = str(find_java().home)
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+
+    spark = installed_spark()
+    java = spark.java()
+    os.environ.update(JAVA_HOME=str(java.home), SPARK_HOME=str(spark.home), PYSPARK_PYTHON=sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
+    os.environ.setdefault("SPARK_LAUNCHER_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData")
+
+    class_path = [spark.home / "jars" / "*", *jars]
+    compiler = OPTIMISE_HOTTEST_ONLY if jars else QUICK_COMPILER_ONLY
+    options = (*JVM_OPTIONS, *compiler, *class_archive.options(java, class_path))
+    # That import takes a second or two, which can pass while this thread waits for the JVM.
+    threading.Thread(target=importlib.import_module, args=("pandas",)).start()
     return {
         "spark.master": "local[*]",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
+        "spark.driver.defaultJavaOptions": " ".join(f'"{option}"' for option in options),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "ERROR",
+        "spark.sql.artifact.isolation.enabled": "false",
         "spark.python.unix.domain.socket.enabled": "true",
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -Xlog:disable -Xlog:all=error:stderr",
+        "spark.python.daemon.module": "interests.worker_daemon" if spark.from_pip else "pyspark.daemon",
+        **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
     }
