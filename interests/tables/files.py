@@ -64,25 +64,32 @@ class File:
         return data
 
 
-def list_files(path: str) -> list[File]:
-    """The file at `path`, or the files under that folder, in the order of their names."""
+@contextmanager
+def reaching(path: str) -> Iterator[None]:
+    """Turn a file system's errors into one message for the user."""
     shown = File(path, 0)
     try:
-        filesystem, root = fsspec.url_to_fs(path)
-        entry = filesystem.info(root)
-        if entry["type"] == "other":
-            raise UserError(f"{shown} is a pipe or a device. Save its content to a file: it is read more than once.")
-        if entry["type"] != "directory":
-            return [File(_url(path, filesystem, root), entry["size"])]
-        return sorted(_under(path, filesystem, root.rstrip("/"), ()), key=lambda file: file.url)
+        yield
+    except UserError:
+        raise
     except FileNotFoundError:
         raise UserError(f"There is no file or folder {shown}.") from None
     except ImportError as error:
         raise UserError(f"Cannot reach {shown}: {error}. For S3: pip install 'query-interests[s3]'") from error
-    except UserError:
-        raise
     except Exception as error:  # Each file system has errors of its own for a refused login or a dead host.
-        raise UserError(f"Cannot list {shown}: {error}") from error
+        raise UserError(f"Cannot use {shown}: {error}") from error
+
+
+def list_files(path: str) -> list[File]:
+    """The file at `path`, or the files under that folder, in the order of their names."""
+    with reaching(path):
+        filesystem, root = fsspec.url_to_fs(path)
+        entry = filesystem.info(root)
+        if entry["type"] == "other":
+            raise UserError(f"{path} is a pipe or a device. Save its content to a file: it is read more than once.")
+        if entry["type"] != "directory":
+            return [File(_url(path, filesystem, root), entry["size"])]
+        return sorted(_under(path, filesystem, root.rstrip("/"), ()), key=lambda file: file.url)
 
 
 def expand(paths: Iterable[str]) -> list[str]:
@@ -91,8 +98,9 @@ def expand(paths: Iterable[str]) -> list[str]:
     for path in paths:
         matches = []
         if "*" in path:
-            filesystem, pattern = fsspec.url_to_fs(path)
-            matches = [_url(path, filesystem, match) for match in filesystem.glob(pattern)]
+            with reaching(path):
+                filesystem, pattern = fsspec.url_to_fs(path)
+                matches = [_url(path, filesystem, match) for match in filesystem.glob(pattern)]
         expanded += matches or [path]
     return expanded
 
@@ -103,6 +111,8 @@ def _under(given: str, filesystem: Any, folder: str, folders: tuple[str, ...]) -
         name = path.rpartition("/")[2]
         if path == folder or _LITTER.fullmatch(name):  # An object store may list a folder's marker inside it.
             continue
+        if entry.get("islink"):
+            entry = filesystem.info(path)
         if entry["type"] == "directory":
             yield from _under(given, filesystem, path, (*folders, name))
         else:

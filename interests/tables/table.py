@@ -13,6 +13,7 @@ from interests.tables.problems import Problems
 
 MAX_WORKBOOK_BYTES = 256 << 20
 BATCH_ROWS = 50_000
+TITLE_ROW = "lines above the table, taken to be its title or header"
 DAMAGED_ROW = "rows with bytes that their encoding does not allow (see --encoding)"
 
 Format = Literal["delimited", "json lines", "json array", "parquet", "sheet"]
@@ -63,8 +64,9 @@ class Table:
     def _cells(self, rows: pl.DataFrame, columns: Mapping[str, int], problems: Problems, span: Span) -> pl.DataFrame:
         cells, text, width = pl.col("cells"), pl.col("text"), len(self.names)
         rows = rows.filter(text.str.contains(f'[^\\s"{self.separator}]'))
-        if span.start == 0:
-            rows = rows.filter(pl.col("line") >= self.first_line)
+        above = (pl.col("line") < self.first_line) & (span.start == 0)
+        # With no header, what looks like a title may be a row that lacks a cell.
+        rows = rows.filter(~above) if any(self.names) else problems.drop(rows, above, TITLE_ROW, self, span)
         if rows["cells"].list.len().ne(width).any():
             rows = rows.filter((cells.list.len() == width) | ~text.str.starts_with("#"))
             surplus = cells.list.slice(width).list.join("").str.strip_chars() != ""

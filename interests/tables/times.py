@@ -70,7 +70,10 @@ def day_number(text: str, order: DateOrder | None) -> int | None:
             day = date.fromisoformat(text)
         elif re.search(r"[A-Za-z]{3}", text) and ":" not in text and len(text) < 40:
             # Two readings with different defaults agree only if the text gives the whole date.
-            (day,) = {parser.parse(text, datetime(n + 2000, n, n), dayfirst=True, ignoretz=True).date() for n in (1, 3)}
+            (day,) = {
+                parser.parse(text, default=datetime(n + 2000, n, n), dayfirst=True, ignoretz=True).date()
+                for n in (1, 3)
+            }
         else:
             return None
     except (ValueError, OverflowError):

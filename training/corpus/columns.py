@@ -1,6 +1,5 @@
 """Which columns of a table hold the texts and the categories."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -24,8 +23,6 @@ COUNT = Role(
     "count", ("count counts cnt freq frequency searches volume pv 次数 频次 频率 搜索次数 搜索量 数量 词频 次數",)
 )
 _NEITHER = Role("other", (f"id index indexid no 序号 编号 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",))
-
-log = logging.getLogger(__name__)
 
 
 def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
@@ -68,7 +65,6 @@ def labelled_table(layout: Layout, settings: CorpusSettings, own_label: str, nee
     if label == text:
         raise UserError(f"{table}: one column cannot be both the text and the label.")
     if not layout.headed and _opens_with_header(layout.sample[label], layout.sample[text]):
-        log.info("%s: line %d is taken to be a header", table, table.first_line)
         table = replace(table, first_line=table.first_line + 1)
     return LabelledTable(table, text, label, holds_keywords)
 

@@ -84,9 +84,9 @@ def check_categories(rows: Mapping[str, float], problems: Problems) -> None:
         )
     spellings: dict[str, str] = {}
     for label in sorted(rows):
-        other = spellings.setdefault(normalize("NFKC", label).casefold(), label)
+        other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip(".。"), label)
         if other != label:
             raise UserError(
-                f"The categories {other!r} and {label!r} differ only in letter case or width. "
+                f"The categories {other!r} and {label!r} differ only in letter case, width or a full stop. "
                 "Spell them alike if they are one category, or rename one if they are two."
             )

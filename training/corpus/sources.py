@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import polars as pl
 
@@ -18,6 +19,8 @@ from training.corpus import keywords
 MAX_LABEL = 100
 FASTTEXT_LABEL = r"__label__\S+"
 
+_THOUSANDS = r"[,.\s](\d{3})\b"
+_NO_VALUE = re.compile(r"#N/A|#[A-Z/0]+[!?]|N/A|n/a|NaN|nan|NULL|null|\\N")
 _LABEL, _TEXT = pl.col("label"), pl.col("text")
 
 
@@ -58,9 +61,7 @@ class LabelledTable(TableSource):
         for rows in self.table.read(columns, problems, span):
             if isinstance(self.label, str):
                 rows = rows.with_columns(label=pl.lit(self.label))
-            # A spreadsheet or a data frame writes the label 3 as 3.0.
-            if rows["label"].str.ends_with("0").any():
-                rows = rows.with_columns(_LABEL.str.replace(r"^(\d+)\.0+$", "$1"))
+            rows = _without_totals(rows, "label", self.table, span, problems)
             rows = _labelled(rows, self.table, span, problems)
             yield keywords.split(rows) if self.holds_keywords else rows
 
@@ -78,8 +79,10 @@ class UnlabelledTable(TableSource):
             if self.count is None:
                 yield rows.select("text", count=pl.lit(1, pl.Int64))
                 continue
-            digits = pl.col("written").fill_null("1").str.replace_all(r"\.0{1,2}$|[,.\s](\d{3})", "$1")
-            rows = rows.with_columns(count=digits.cast(pl.Int64, strict=False))
+            rows = _without_totals(rows, "written", self.table, span, problems)
+            digits = pl.col("written").fill_null("1").str.normalize("NFKC").str.replace_all(_THOUSANDS, "$1")
+            number = digits.str.replace(",", ".").cast(pl.Float64, strict=False)
+            rows = rows.with_columns(count=number.round().cast(pl.Int64, strict=False))
             unusable = pl.col("count").fill_null(0) < 1
             rows = problems.drop(rows, unusable, "rows whose count is not a number from 1 up", self.table, span)
             yield rows.select("text", "count")
@@ -137,7 +140,7 @@ class FastTextLines(LineSource):
 
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         for rows in self.lines(span, problems):
-            text = _TEXT.str.replace_all(FASTTEXT_LABEL, "").str.strip_chars(" \t,")
+            text = _TEXT.str.replace_all(FASTTEXT_LABEL, "").str.strip_chars(" \t\xa0,")
             rows = rows.with_columns(label=_TEXT.str.extract_all(FASTTEXT_LABEL), text=text)
             rows = rows.explode("label", empty_as_null=True)
             rows = rows.with_columns(_LABEL.str.strip_prefix("__label__").str.strip_suffix(","))
@@ -196,6 +199,9 @@ class Documents(Source):
 
 
 def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems) -> pl.DataFrame:
+    respelled = {label: tidy for label in rows["label"].drop_nulls().unique() if (tidy := _tidy(label)) != label}
+    if respelled:
+        rows = rows.with_columns(_LABEL.replace(respelled))
     for bad, reason, shown in (
         (_TEXT.fill_null("") == "", "rows with no text", "label"),
         (_LABEL.fill_null("") == "", "rows with no category", "text"),
@@ -205,3 +211,18 @@ def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems
     ):
         rows = problems.drop(rows, bad, reason, source, span, shown)
     return rows.select("label", "text", keyword=False)
+
+
+def _tidy(label: str) -> str:
+    """One spelling of a category: a spreadsheet writes 3 as 3.0 or 3.00E+00, and no value as #N/A."""
+    digits = normalize("NFKC", label)
+    if re.fullmatch(r"\d{1,15}(\.0+)?|\d(\.\d+)?[eE]\+0\d", digits):
+        return digits if digits.isdecimal() else f"{float(digits):.0f}"
+    return "" if _NO_VALUE.fullmatch(label) else normalize("NFC", label)
+
+
+def _without_totals(rows: pl.DataFrame, number: str, table: Table, span: Span, problems: Problems) -> pl.DataFrame:
+    last = pl.col("line") == pl.col("line").max()
+    if rows.is_empty() or (rows["text"][-1] or "").casefold() not in ("total", "grand total", "合计", "总计"):
+        return rows
+    return problems.drop(rows, last & pl.col(number).str.contains(r"^[\d.,]+$"), "rows of totals", table, span)
