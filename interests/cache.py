@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,12 @@ class DownloadSettings:
     def export(self) -> None:
         """Put these settings in the environment, where every download and every child command reads them."""
         os.environ.update({f"INTERESTS_{name.upper()}": str(value) for name, value in vars(self).items() if value})
+
+
+def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment with no `INTERESTS_*` variable but those that downloads need."""
+    kept = {f"INTERESTS_{name.upper()}" for name in vars(DownloadSettings())}
+    return {name: value for name, value in environment.items() if name in kept or not name.startswith("INTERESTS_")}
 
 
 def maven_mirror() -> str:

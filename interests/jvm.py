@@ -14,6 +14,7 @@ from typing import NamedTuple
 from interests import class_archive
 from interests.errors import UserError
 from interests.java import Java, find_java
+from interests.maven import kafka_connector
 
 JVM_OPTIONS = (
     "-XX:+UseParallelGC",
@@ -45,9 +46,15 @@ class Spark(NamedTuple):
     scala_version: str
     from_pip: bool
 
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+
+    def connector(self) -> list[Path]:
+        return kafka_connector(self.version, self.scala_version)
+
     def java(self) -> Java:
-        release = tuple(map(int, re.findall(r"\d+", self.version)[:2]))
-        return find_java(newest=17 if release < (4, 0) else 21 if release < (4, 2) else 25)
+        return find_java(newest=17 if self.release < (4, 0) else 21 if self.release < (4, 2) else 25)
 
 
 def installed_spark() -> Spark:

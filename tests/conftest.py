@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from interests.jvm import spark_settings
+from interests.cache import without_settings
+from interests.jvm import installed_spark, spark_settings
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 
@@ -24,8 +25,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_settings_from_the_shell():
-    kept = ("INTERESTS_CACHE", "INTERESTS_MAVEN_MIRROR", "INTERESTS_CONDA_MIRROR")
-    for name in [name for name in os.environ if name.startswith("INTERESTS_") and name not in kept]:
+    for name in os.environ.keys() - without_settings(os.environ).keys():
         del os.environ[name]
 
 
@@ -49,6 +49,19 @@ def spark():
     session = SparkSession.builder.config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def spark_environment():
+    """The environment of a user who has `spark-submit`, Java and this Python on their PATH."""
+    spark = installed_spark()
+    folders = [os.path.dirname(sys.executable), spark.home / "bin", os.environ["PATH"]]
+    return os.environ | {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "JAVA_HOME": str(spark.java().home),
+        "SPARK_HOME": str(spark.home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
 
 
 @pytest.fixture(scope="session")
