@@ -10,6 +10,7 @@ import polars as pl
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.partitioner.default import murmur2
+from kafka.producer.future import FutureRecordMetadata
 from rich.console import Console
 from rich.progress import Progress
 
@@ -87,7 +88,8 @@ def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic
             enable_idempotence=True,
             compression_type="lz4",
             batch_size=256 << 10,
-            linger_ms=100,
+            linger_ms=20,
+            max_in_flight_requests_per_connection=1,  # A batch that is split for its size then keeps its place.
             max_block_ms=METADATA_MS,
             delivery_timeout_ms=DELIVERY_MS,
             metrics_enabled=False,
@@ -103,18 +105,24 @@ def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic
                 for rows in (rows for batch in batches for rows in batch.iter_slices(UNCONFIRMED)):
                     records = zip(rows["key"].to_list(), rows["value"].to_list(), strict=True)
                     receipts = [producer.send(topic, value, key, partition=partition(key)) for key, value in records]
-                    producer.flush()
-                    failures = [receipt.exception for receipt in receipts if not receipt.succeeded()]
-                    if failures:
-                        raise UserError(
-                            f"Kafka did not take {len(failures):,} searches: {failures[0]}. Of the {total:,}, the first "
-                            f"{confirmed:,} were delivered, some of the next {len(rows):,} may be, and none after them. "
-                            "Searches that are sent again count again."
-                        )
+                    _confirm(receipts, confirmed, total)
                     confirmed += len(rows)
                     progress.update(task, completed=confirmed)
         finally:
             producer.close(timeout=0)
+
+
+def _confirm(receipts: list[FutureRecordMetadata], earlier: int, total: int) -> None:
+    # Not flush(): it raises when a batch is only split and sent again, and is silent when one fails.
+    for number, receipt in enumerate(receipts):
+        try:
+            if not receipt.succeeded():
+                receipt.get(timeout=DELIVERY_MS / 1000 + 5)
+        except KafkaError as error:
+            raise UserError(
+                f"Kafka did not take search {earlier + number + 1:,} of {total:,}: {error}. Those before it were "
+                f"delivered, up to {len(receipts) - number:,} more may be, and none later. What is sent again counts again."
+            ) from error
 
 
 def _partition_count(producer: KafkaProducer, brokers: Brokers, topic: str) -> int:

@@ -13,6 +13,7 @@ import fsspec
 
 from interests.errors import UserError
 
+READ_AHEAD = 4 << 20  # By default, a look at the head of a file on S3 would fetch 50 MiB.
 # What file managers, Office and Hadoop leave beside the data.
 _LITTER = re.compile(r"\..*|_(SUCCESS|temporary|metadata|common_metadata|_MACOSX)|~\$.*|Thumbs\.db|desktop\.ini")
 
@@ -48,7 +49,7 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         filesystem, path = fsspec.url_to_fs(self.url)
         try:
-            with filesystem.open(path, "rb") as stream:
+            with filesystem.open(path, "rb", block_size=READ_AHEAD) as stream:
                 yield gzip.GzipFile(fileobj=stream) if self.compressed else stream
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise DamagedFile(self, error) from error
@@ -88,7 +89,7 @@ def list_files(path: str) -> list[File]:
         if entry["type"] == "other":
             raise UserError(f"{path} is a pipe or a device. Save its content to a file: it is read more than once.")
         if entry["type"] != "directory":
-            return [File(_url(path, filesystem, root), entry["size"])]
+            return [File(full_url(path, filesystem, root), entry["size"])]
         return sorted(_under(path, filesystem, root.rstrip("/"), ()), key=lambda file: file.url)
 
 
@@ -100,7 +101,7 @@ def expand(paths: Iterable[str]) -> list[str]:
         if "*" in path:
             with reaching(path):
                 filesystem, pattern = fsspec.url_to_fs(path)
-                matches = [_url(path, filesystem, match) for match in filesystem.glob(pattern)]
+                matches = [full_url(path, filesystem, match) for match in filesystem.glob(pattern)]
         expanded += matches or [path]
     return expanded
 
@@ -116,10 +117,10 @@ def _under(given: str, filesystem: Any, folder: str, folders: tuple[str, ...]) -
         if entry["type"] == "directory":
             yield from _under(given, filesystem, path, (*folders, name))
         else:
-            yield File(_url(given, filesystem, path), entry["size"], folders)
+            yield File(full_url(given, filesystem, path), entry["size"], folders)
 
 
-def _url(given: str, filesystem: Any, path: str) -> str:
+def full_url(given: str, filesystem: Any, path: str) -> str:
     """A URL for `path` that keeps the host of the given one, which fsspec's own names drop for HDFS."""
     origin = re.match(r"[\w+]+://[^/]+", given)
     return origin[0] + path if origin and path.startswith("/") else filesystem.unstrip_protocol(path)

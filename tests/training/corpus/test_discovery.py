@@ -1,0 +1,202 @@
+import json
+
+import pytest
+import xlsxwriter
+
+from interests.errors import UserError
+from interests.tables.problems import Problems
+from training.corpus import CorpusSettings, check_categories, find_corpus, find_unlabelled, read
+
+ROWS = [
+    ("pets", "猫咪为什么总是在春天掉毛"),
+    ("cars", "新能源汽车冬天的续航排行"),
+    ("pets", "how to train a puppy at home"),
+    ("cars", "when to change the engine oil"),
+]
+ESSAY = "今天带家里的小猫去医院打了疫苗。医生说回家以后要多喝水，一个星期之内不要洗澡。\n我们都记下了。"
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def rows_of(*paths, **settings):
+    corpus = find_corpus([str(path) for path in paths], CorpusSettings(**settings))
+    return [row for batch in corpus.batches() for row in batch.rows()], corpus
+
+
+def lines(pattern):
+    return "".join(
+        pattern.format(n=n, label=label, number=int(label == "pets"), text=text) + "\n"
+        for n, (label, text) in enumerate(ROWS)
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "label\ttext\n" + lines("{label}\t{text}"),
+        "序号,标题,类别\n" + lines("{n},{text},{label}"),
+        "label,label_name,sentence\n" + lines("{number},{label},{text}"),
+        "kind\tblurb\n" + lines("{label}\t{text}"),
+        "text\tkind\n" + lines("{text}\t{label}"),
+        lines("{label}\t{text}"),
+        lines("{text},{label}"),
+        lines("{n}\t{number}\t{label}\t{text}"),
+        lines("__label__{label} {text}"),
+        lines("{text} __label__{label}"),
+        lines('{{"label": {number}, "label_desc": "{label}", "sentence": "{text}", "keywords": "a,b"}}'),
+    ],
+)
+def test_each_form_of_labelled_file_gives_the_same_rows_with_no_flags(tmp_path, content):
+    assert rows_of(write(tmp_path, {"data.txt": content}) / "data.txt")[0] == [(*row, False) for row in ROWS]
+
+
+def test_a_number_after_each_sentence_is_its_label(tmp_path):
+    rows, _ = rows_of(write(tmp_path, {"a.txt": lines("{text}\t{number}"), "b.txt": lines("{text}\t{number}.0")}))
+    assert [label for label, _, _ in rows] == ["1", "0"] * 4
+
+
+def test_ambiguous_columns_are_named_and_a_flag_settles_them(tmp_path):
+    write(tmp_path, {"a.csv": "category,topic,title,content\n" + lines("{label},t{number},x{n},{text}")})
+    with pytest.raises(UserError, match=r"'title', 'content'.*--text-column"):
+        rows_of(tmp_path)
+    with pytest.raises(UserError, match=r"'category', 'topic'.*--label-column"):
+        rows_of(tmp_path, text_column="4")
+    with pytest.raises(UserError, match="no column 'genre'"):
+        rows_of(tmp_path, text_column="4", label_column="genre")
+    assert rows_of(tmp_path, text_column="4", label_column="Category")[0] == [(*row, False) for row in ROWS]
+
+
+def test_a_folder_per_category_is_read_in_any_encoding_and_its_damaged_files_are_named(tmp_path):
+    files = {
+        "pets/1.txt": ESSAY.encode("gbk"),
+        "pets/2.txt": f"{ESSAY}&nbsp;\0".encode("utf-16"),
+        "pets/3.txt": ESSAY.encode("gbk")[:-1],
+        "pets/.DS_Store": b"\0",
+        "cars/1.txt": ESSAY.encode("utf-8-sig"),
+        "cars/2.txt": "",
+        "README.md": "About",
+    }
+    rows, corpus = rows_of(write(tmp_path, {f"unpacked/{name}": content for name, content in files.items()}))
+    assert rows == [(label, ESSAY.replace("\n", " "), False) for label in ("cars", "pets", "pets")]
+    assert corpus.problems.total == 2
+    assert "pets/3.txt" in str(corpus.problems.describe())
+
+
+def test_the_folders_of_categories_can_be_named_one_by_one_or_be_links(tmp_path):
+    write(tmp_path, {f"all/{label}/{n}.txt": ESSAY for label in ("cars", "pets") for n in range(2)})
+    (tmp_path / "linked").mkdir()
+    for label in ("cars", "pets"):
+        (tmp_path / "linked" / label).symlink_to(tmp_path / "all" / label)
+    assert rows_of(tmp_path / "all/*")[0] == rows_of(tmp_path / "all")[0] == rows_of(tmp_path / "linked")[0]
+
+
+def test_folders_within_categories_are_ambiguous_until_the_form_is_named(tmp_path):
+    write(tmp_path, {"pets/2023/a.txt": ESSAY, "cars/2024/a.txt": ESSAY})
+    with pytest.raises(UserError, match="could be 'cars' or '2024'"):
+        rows_of(tmp_path)
+    assert [row[0] for row in rows_of(tmp_path, form="documents")[0]] == ["cars", "pets"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"lists.txt": "汽车:轿车、iphone 15\n萌宠：猫咪/喵星人/宠物用品\n"},
+        {"lists.txt": "# 词表\n汽车 ： /轿车,,iphone 15；\n\n萌宠：\n猫咪 喵星人\n宠物用品/猫咪/\n"},
+        {"lists.txt": "汽车：轿车(30)、iphone 15（2）\n萌宠：猫咪 120/喵星人 8/宠物用品\n".encode("gbk")},
+        {"汽车.txt": "轿车\niphone 15\n", "萌宠.txt": "猫咪，喵星人\r\n宠物用品"},
+        {"汽车.txt": "轿车 \t 900\niphone 15\t7\n", "萌宠.txt": "猫咪,12\n喵星人,5\n宠物用品,1\n"},
+        {"汽车.txt": "轿车:900\niphone 15:7\n", "萌宠.txt": "猫咪 12\n喵星人 5\n宠物用品 1\n"},
+        {"lists.csv": "类别,关键词\n汽车,轿车、iphone 15\n萌宠,猫咪/喵星人\n萌宠,宠物用品\n"},
+    ],
+)
+def test_each_form_of_keyword_list_gives_each_word_once_whatever_its_count(tmp_path, files):
+    rows, corpus = rows_of(write(tmp_path, files))
+    words = {"汽车": ["轿车", "iphone 15"], "萌宠": ["猫咪", "喵星人", "宠物用品"]}
+    assert rows == [(label, word, True) for label in words for word in words[label]]
+    assert (corpus.keywords(), corpus.problems.total) == ([row[1] for row in rows], 0)
+
+
+def test_a_title_with_a_colon_in_a_keyword_file_opens_no_category(tmp_path):
+    rows, _ = rows_of(write(tmp_path, {"游戏.txt": "魔兽世界：军团再临\n王者荣耀\n原神\n"}))
+    assert {label for label, _, _ in rows} == {"游戏"}
+
+
+def test_numbers_that_could_be_labels_or_counts_get_a_message(tmp_path):
+    content = "".join(f"词{n}\t{n % 2}\n" for n in range(20))
+    write(tmp_path, {"a.txt": content, "b.txt": content})
+    with pytest.raises(UserError, match="--label-column 2 or --form keywords"):
+        rows_of(tmp_path)
+    assert {row[0] for row in rows_of(tmp_path, label_column="2")[0]} == {"0", "1"}
+    assert {row[0] for row in rows_of(tmp_path, form="keywords")[0]} == {"a", "b"}
+
+
+def test_lists_tables_lines_and_documents_mix_in_one_run(tmp_path):
+    files = {"travel.txt": "酒店/机票", "more.tsv": lines("{label}\t{text}"), "food/a.txt": ESSAY, "news.txt": ESSAY}
+    rows, corpus = rows_of(write(tmp_path, files), tmp_path / "more.tsv")
+    assert [row[0] for row in rows] == ["food", "pets", "cars", "pets", "cars", "news", "news", "travel", "travel"]
+    assert corpus.keywords() == ["酒店", "机票"]
+
+
+def test_every_sheet_with_the_columns_is_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Cover").write(0, 0, "Our training set")
+        for half in (ROWS[:2], ROWS[2:]):
+            sheet = book.add_worksheet()
+            for number, row in enumerate([("分类", "文本"), *half]):
+                sheet.write_row(number, 0, row)
+    assert rows_of(tmp_path)[0] == [(*row, False) for row in ROWS]
+
+
+def test_rows_that_lack_a_text_or_a_category_are_counted(tmp_path):
+    bad = [{"label": "pets"}, {"text": "cat"}, {"label": "#N/A", "text": "cat"}, {"label": ["a", "b"], "text": "cat"}]
+    items = [{"label": label, "text": text} for label, text in ROWS] + bad
+    rows, corpus = rows_of(write(tmp_path, {"a.jsonl": "\n".join(map(json.dumps, items))}))
+    assert (len(rows), corpus.problems.total) == (4, 4)
+
+
+def test_a_large_file_is_split_evenly_between_tasks_with_every_row_once(tmp_path):
+    content = "label\ttext\n" + "".join(f"c{n % 7}\t第{n}条很普通的标题\n" for n in range(60_000))
+    rows, corpus = rows_of(write(tmp_path, {"a.tsv": content, "b.txt": "酒店/机票"}))
+    shares = [[row for batch in read(share, Problems()) for row in batch.rows()] for share in corpus.shares(4)]
+    assert [row for share in shares for row in share] == rows
+    assert [round(len(share) / 15_000, 1) for share in shares] == [1.0] * 4
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.txt": ""}, "empty"),
+        ({"a.csv": "label,text\n"}, "empty"),
+        ({"a.csv": "label,text\npets,cat\npets,dog\n"}, "only one category, 'pets'"),
+        ({"a.csv": "label,text\npets,cat\nPets,dog\n"}, "'Pets' and 'pets' differ only"),
+        ({"a.svm": "+1 1:0.5 2:-1\n-1 1:0.2\n"}, "negative values"),
+        ({"a.svm": "1 1:0.5 7:1\n0 3:0.2\n"}, "no known link to words"),
+        ({"a.xlsx": b"PK\x03\x04 cut short"}, "Cannot read"),
+        ({"a.parquet": b"PAR1 cut short"}, "Cannot read"),
+        ({}, "is empty"),
+    ],
+)
+def test_a_corpus_that_cannot_train_gets_the_reason(tmp_path, files, message):
+    with pytest.raises(UserError, match=message):
+        rows, corpus = rows_of(write(tmp_path, files))
+        check_categories(dict.fromkeys((row[0] for row in rows), 1), corpus.problems)
+
+
+@pytest.mark.parametrize(
+    ("content", "counts"),
+    [
+        ("猫粮\n\nused cars, cheap\n", [1, 1]),
+        ('user_id,query,ts\n1,猫粮,1706702700\n2,"used cars, cheap",1706702700\n', [1, 1]),
+        ("搜索词\t次数\n猫粮\t1,200\nused cars, cheap\t3\n合计\t1203\n", [1200, 3]),
+    ],
+)
+def test_unlabelled_text_is_a_line_per_text_a_log_or_a_table_of_counts(tmp_path, content, counts):
+    corpus = find_unlabelled([str(write(tmp_path, {"queries.txt": content}))], CorpusSettings())
+    rows = [row for batch in corpus.batches() for row in batch.rows()]
+    assert rows == list(zip(["猫粮", "used cars, cheap"], counts, strict=True))
