@@ -28,6 +28,10 @@ class Terms(NamedTuple):
     ends: np.ndarray
     words: int
 
+    def word_spans(self) -> Iterator[tuple[int, int, int]]:
+        """The row, start and end of each word."""
+        return zip(*(column[: self.words].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
+
 
 class Features(msgspec.Struct, frozen=True, kw_only=True):
     """How text becomes terms. A model carries its own, so serving cannot differ from training."""
@@ -48,7 +52,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         """The words of each text, in order, without its n-grams."""
         terms = self.terms(texts)
         words: list[list[str]] = [[] for _ in texts]
-        for row, start, end in zip(*(column[: terms.words].tolist() for column in terms[1:4]), strict=True):
+        for row, start, end in terms.word_spans():
             words[row].append(terms.text[start:end])
         return words
 
@@ -83,12 +87,19 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         return hashing.buckets(data, starts, offsets[terms.ends] - starts, self.size)
 
     def count(self, terms: Terms, rows: int) -> sparse.csr_array:
+        """Beside n-grams a word counts twice, as it says more than characters that merely stand together."""
         keys = terms.rows << 32 | self.buckets(terms)
+        if not self.plain:
+            keys = np.concatenate([keys, keys[: terms.words]])
         keys.sort()
         firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
         keys = keys[firsts[:-1]]
         bounds = keys.searchsorted(np.arange(rows + 1) << 32).astype(np.int32)
         return sparse.csr_array((np.diff(firsts).astype(np.float32), keys.astype(np.int32), bounds), (rows, self.size))
+
+    def frequencies(self, counts: sparse.csr_array) -> np.ndarray:
+        """The TF of each entry of `counts`. A term's second occurrence says less than its first."""
+        return counts.data if self.plain else np.sqrt(counts.data)
 
 
 def inverse_document_frequency(frequencies: np.ndarray, documents: float) -> np.ndarray:

@@ -1,13 +1,14 @@
 """A folder of immutable model versions with a pointer to the current one, on any file system that fsspec has.
 
-    current                    the name of a version
-    versions/NAME/model.zip    all that scoring needs
-    versions/NAME/report.html  how training went
-    versions/NAME/about.json   written last: a version without it was cut short, and does not exist
+current                    the name of a version
+versions/NAME/model.zip    all that scoring needs
+versions/NAME/report.html  how training went
+versions/NAME/about.json   written last: a version without it was cut short, and does not exist
 """
 
 import contextlib
 import hashlib
+import logging
 import re
 import secrets
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ import msgspec
 
 from interests.errors import UserError
 from interests.model import Model
+from interests.text import segmenter_version
+
+log = logging.getLogger(__name__)
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -52,7 +56,11 @@ class ModelFolder:
             data = self._files.cat_file(self._path(version, "model.zip"))
         if hashlib.sha256(data).hexdigest() != about.sha256:
             raise self._damaged(version, "its checksum does not match")
-        return Model.from_bytes(data)
+        model = Model.from_bytes(data)
+        segmenter, trained_with = model.features.segmenter, model.header.segmenter_version
+        if (installed := segmenter_version(segmenter)) != trained_with:
+            log.warning("Model %s was trained with %s %s, and this is %s.", version, segmenter, trained_with, installed)
+        return model
 
     def publish(self, model: Model, summary: str = "", report: str | None = None) -> None:
         """Add a version and make it the current one."""
@@ -80,6 +88,9 @@ class ModelFolder:
         self.load(version)
         with self._access():
             self._replace(f"{self._root}/current", f"{version}\n".encode())
+
+    def report_url(self, version: str) -> str:
+        return f"{self.url.rstrip('/')}/versions/{version}/report.html"
 
     def _about(self, version: str) -> Version:
         missing = UserError(f"{self.url} has no version {version[:40]!r}. See: interests model list --model {self.url}")

@@ -1,11 +1,14 @@
 """Fold text to one spelling and cut it into words."""
 
 import functools
+import importlib.metadata
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Literal
 
 import opencc
+
+from interests.errors import UserError
 
 Segmenter = Literal["rjieba", "jieba"]
 
@@ -46,6 +49,16 @@ def cutter(segmenter: Segmenter, user_words: tuple[str, ...]) -> Callable[[str],
     for word in user_words:
         tokenizer.add_word(word, None, None)
     return cut
+
+
+def segmenter_version(segmenter: Segmenter) -> str:
+    try:
+        return importlib.metadata.version(segmenter)
+    except importlib.metadata.PackageNotFoundError:
+        extra = "jieba" if segmenter == "jieba" else "model"
+        raise UserError(
+            f"The model needs {segmenter}. Install it with: pip install 'query-interests[{extra}]'"
+        ) from None
 
 
 @functools.cache

@@ -1,21 +1,28 @@
-"""Tiny real models for tests, with no JVM."""
+"""Tiny real models for tests: the training job's own fitting code, with no JVM."""
 
-import numpy as np
+import polars as pl
 
-from interests.features import Features, inverse_document_frequency
-from interests.model import Header, Model
 from interests.model_folder import ModelFolder
+from training import fitting
+from training.choices import Choices
+from training.tally import sample_rows, tally
 
 
-def publish(folder, rows, exclude=(), min_confidence=0.5):
-    labels, texts = zip(*rows, strict=True)
-    categories, y = np.unique(labels, return_inverse=True)
-    x = Features().counts(texts)
-    seen, df = np.unique(x.indices, return_counts=True)
-    sums = np.stack([x[y == c].sum(axis=0)[seen] for c in range(len(categories))], axis=1) + 0.1
-    weights = np.vstack([np.zeros(len(categories)), np.log(sums / sums.sum(axis=0))]).astype(np.float32)
-    idf = inverse_document_frequency(np.r_[0, df], len(y)).astype(np.float32)
-    header = Header(features=Features(), categories=tuple(categories.tolist()), min_confidence=min_confidence)
-    model = Model(header, seen, idf, weights, np.zeros(len(categories), np.float32))
+def fit(rows=(), keywords=(), unlabelled=None, refine=False, **choices):
+    """`rows` and `keywords` hold (label, text); `choices` are the fields of `Choices`, such as `exclude`."""
+    choices = Choices(**choices)
+    features = choices.features([word for _, word in keywords])
+    records = [(*row, False) for row in rows] + [(*row, True) for row in keywords]
+    batch = pl.DataFrame(records, {"label": pl.String, "text": pl.String, "keyword": pl.Boolean}, orient="row")
+    counted = tally([batch], features, sample_rows(refine))
+    choices.check(counted.rows)
+    batches = [features.counts(unlabelled or [])]
+    result = fitting.fit(counted, features, None if unlabelled is None else lambda task: task(batches), refine)
+    return result._replace(model=choices.apply(result.model))
+
+
+def publish(folder, rows=(), **options):
+    """Fit a model, make it the current one in `folder`, and return it."""
+    model = fit(rows, **options).model
     ModelFolder(str(folder)).publish(model)
     return model

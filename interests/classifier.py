@@ -1,0 +1,68 @@
+"""Classify queries in this process, with the stream's own scorer."""
+
+import os
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from interests.errors import UserError
+from interests.explanation import evidence
+from interests.model_folder import ModelFolder
+from interests.scoring import best
+
+DECIDING_WORDS = 5
+
+
+class Category(msgspec.Struct, frozen=True, gc=False):
+    category: str
+    probability: float
+
+
+class Word(msgspec.Struct, frozen=True, gc=False):
+    word: str
+    weight: float
+    """What the word adds to the log odds of the best category."""
+
+
+class Classification(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    query: str
+    top: tuple[Category, ...]
+    """Best first. Filled even when the model abstains."""
+    abstained: bool
+    words: tuple[Word, ...] | None = None
+    """With `explain`: the words that spoke most for the best category, as the model folded them."""
+
+
+class Classifier:
+    """The current model of a folder, or the `version` named, as it was when this was made."""
+
+    def __init__(self, url: str | os.PathLike[str], version: str | None = None) -> None:
+        self.model = ModelFolder(os.fspath(url)).load(version)
+
+    def classify(
+        self, queries: Sequence[str], explain: bool = False, *, top: int = 3, min_confidence: float | None = None
+    ) -> list[Classification]:
+        if isinstance(queries, str):
+            raise TypeError("classify takes a list of queries, not one string.")
+        if top < 1:
+            raise UserError("top must be 1 or more.")
+        queries = list(queries)
+        probabilities, abstained = self.model.score(queries, min_confidence)
+        names = np.array(self.model.categories, object)
+        if self.model.excluded:
+            probabilities[:, [name in self.model.excluded for name in names]] = -1
+        words = self._deciding_words(queries, probabilities.argmax(axis=1)) if explain else [None] * len(queries)
+        ranks = []
+        for _ in range(min(top, len(names) - len(self.model.excluded))):
+            columns, values = best(probabilities)
+            probabilities[np.arange(len(columns)), columns] = -1
+            ranks.append(map(Category, names[columns].tolist(), values.astype(float).round(6).tolist()))
+        return list(map(Classification, queries, zip(*ranks, strict=True), abstained.tolist(), words))
+
+    def _deciding_words(self, queries: Sequence[str], columns: np.ndarray) -> Sequence[tuple[Word, ...] | None]:
+        ranked = (sorted(words.items(), key=lambda pair: -pair[1]) for words in evidence(self.model, queries, columns))
+        return [
+            tuple(Word(word, round(weight, 3)) for word, weight in words[:DECIDING_WORDS] if weight > 0.001)
+            for words in ranked
+        ]

@@ -1,0 +1,24 @@
+"""The `model` command: list a folder's versions, or switch to one."""
+
+from cyclopts import App
+
+from interests.model_folder import ModelFolder
+from interests.settings import ModelPath
+
+app = App(name="model", help="List model versions, or switch to one.")
+
+
+@app.command(name="list")
+def list_versions(*, model: ModelPath) -> None:
+    """List the versions, oldest first. A star marks the current one."""
+    folder = ModelFolder(model)
+    current = folder.current_version()
+    for version in folder.versions():
+        print(f"{'*' if version.name == current else ' '} {version.name}  {version.summary}")
+
+
+@app.command
+def use(version: str, /, *, model: ModelPath) -> None:
+    """Make a version the current one. Running streams take it up within seconds."""
+    ModelFolder(model).use(version)
+    print(version)
