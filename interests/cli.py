@@ -14,7 +14,7 @@ from interests.errors import UserError
 # name: (where it lives, the extra that it needs, its line in --help)
 COMMANDS = {
     "demo": ("streaming.demo:demo", "all", "Train, stream and show profiles on a local stack."),
-    "local": ("streaming.local.command:local", "all", "Run a Kafka broker and Redis on loopback."),
+    "local": ("streaming.local.command:local", "jobs", "Run a Kafka broker and Redis on loopback."),
     "train": ("training.train:train", "spark", "Fit and publish a model version."),
     "evaluate": ("training.evaluate:evaluate", "jobs", "Score a model on labelled data."),
     "classify": ("interests.classify:classify", "model", "Classify queries, with no JVM."),
@@ -27,7 +27,7 @@ COMMANDS = {
     "forget": ("streaming.forget:forget", "jobs", "Erase users' profiles."),
     "export": ("streaming.export:export", "jobs", "Write profiles or an audience to Parquet or CSV."),
     "status": ("streaming.status:status", "all", "Say whether the stream is alive and how far behind."),
-    "dashboard": ("streaming.dashboard.command:dashboard", "all", "Serve the live dashboard."),
+    "dashboard": ("streaming.dashboard.command:dashboard", "dashboard", "Serve the live dashboard."),
     "doctor": ("streaming.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
 }
 OWN_PACKAGES = ("interests", "streaming", "training")

@@ -1,5 +1,9 @@
-"""The error that a user can mend."""
+"""The errors that a user can mend, and those that the stream mends by itself."""
 
 
 class UserError(Exception):
-    """A mistake in input, settings or surroundings. The message names the cause and, where there is one, the way out."""
+    """A mistake in input, settings or surroundings. The message names the cause and any way out."""
+
+
+class Interrupted(Exception):
+    """Redis or Kafka changed under a write. Nothing wrong was stored; start again from what Redis holds."""

@@ -55,8 +55,8 @@ class Events(NamedTuple):
     frame: pl.DataFrame
     """`user`, `query` and `time`, a row for each record; they mean something only where the fate is SEARCH."""
     fates: np.ndarray
-    notes: Counter[str]
-    """How many searches had their time replaced, by reason."""
+    tally: Counter[str]
+    """How many `records`, and of those how many `rejected:REASON` and `noted:REASON`."""
 
 
 class EventParser:
@@ -101,9 +101,12 @@ class EventParser:
         rule_out("too_large", (users.str.len_bytes() > MAX_USER_BYTES) | (queries.str.len_chars() > MAX_QUERY_CHARS))
         rule_out("bad_time", times.absurd)
 
-        good = fates == SEARCH
-        notes = Counter(time_without_zone=int((times.no_zone & good).sum()), time_ahead=int((times.ahead & good).sum()))
-        return Events(pl.DataFrame({"user": users, "query": queries, "time": times.ms}), fates, +notes)
+        tally = Counter(records=len(fates))
+        for fate, count in enumerate(np.bincount(fates).tolist()[FILTERED:], FILTERED):
+            tally[f"{'noted' if fate == FILTERED else 'rejected'}:{FATES[fate]}"] = count
+        for note, where in (("time_without_zone", times.no_zone), ("time_ahead", times.ahead)):
+            tally[f"noted:{note}"] = int((where & (fates == SEARCH)).sum())
+        return Events(pl.DataFrame({"user": users, "query": queries, "time": times.ms}), fates, +tally)
 
     def _records(self, values: pl.Series, fates: np.ndarray) -> list[Any]:
         """Each value decoded alone, so that none can spill into its neighbour; None where that fails."""

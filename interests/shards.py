@@ -5,6 +5,7 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
+import numpy as np
 from redis import RedisCluster
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 from redis.crc import key_slot
@@ -16,6 +17,10 @@ class Shard(NamedTuple):
     redis: Any
     slots: int
     """A bit for each Cluster slot that it owns."""
+    in_cluster: bool
+
+    def slot_mask(self) -> np.ndarray:
+        return np.unpackbits(np.frombuffer(self.slots.to_bytes(SLOTS // 8, "little"), np.uint8), bitorder="little")
 
     def holds(self, key: str) -> bool:
         return bool(self.slots >> key_slot(key.encode()) & 1)
@@ -24,19 +29,20 @@ class Shard(NamedTuple):
         """A hash tag that lands here, mid-way through the slots: resharding takes them from the ends."""
         if self.slots == EVERY_SLOT:
             return 0
-        owned = [slot for slot in range(SLOTS) if self.slots >> slot & 1]
+        owned = np.flatnonzero(self.slot_mask())
         return slot_tags()[owned[len(owned) // 2]]
 
 
 def shards_of(client: Any) -> list[Shard]:
     """The shards as they are now: a Cluster is asked again."""
     if not isinstance(client, RedisCluster):
-        return [Shard(client, EVERY_SLOT)]
+        return [Shard(client, EVERY_SLOT, False)]
     client.nodes_manager.initialize()
     slots: dict[str, int] = defaultdict(int)
     for slot, (primary, *_) in client.nodes_manager.slots_cache.items():
         slots[primary.name] |= 1 << slot
-    return [Shard(client.get_redis_connection(client.get_node(node_name=name)), owned) for name, owned in slots.items()]
+    nodes = ((client.get_node(node_name=name), owned) for name, owned in slots.items())
+    return [Shard(client.get_redis_connection(node), owned, True) for node, owned in nodes]
 
 
 @cache

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import IsolationLevel, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import OffsetSpec
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 from kafka.structs import OffsetAndMetadata
@@ -21,6 +21,7 @@ MECHANISMS = {
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
     "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
 }
+_CLIENTS = ("_admin", "_consumer", "_producer")
 # It logs every reconnection; we report the outcome instead.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
@@ -29,6 +30,9 @@ class Partition(NamedTuple):
     topic: str
     number: int
     topic_id: str
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.number}"
 
     @property
     def source(self) -> str:
@@ -45,7 +49,7 @@ class MissingTopicError(UserError):
 
 
 class Brokers:
-    """Picklable until first used. Certificate files must exist on the executors too."""
+    """Connects when first asked. A pickled copy makes its own connections, and needs the certificate files too."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
@@ -60,6 +64,9 @@ class Brokers:
         for file in filter(None, (settings.kafka_ca_file, settings.kafka_cert_file)):
             if not file.is_file():
                 raise UserError(f"There is no certificate file {file}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _CLIENTS}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -115,7 +122,9 @@ class Brokers:
             if topic["error_code"]:
                 raise for_code(topic["error_code"])(topic["name"])
             if not topic.get("topic_id"):
-                raise UserError("This Kafka gives topics no id, so a recreated one would go unnoticed. Use 2.8 or later.")
+                raise UserError(
+                    "This Kafka gives topics no id, so a recreated one would go unnoticed. Use 2.8 or later."
+                )
             numbers = (partition["partition_index"] for partition in topic["partitions"])
             found += [Partition(topic["name"], number, str(topic["topic_id"])) for number in numbers]
         return sorted(found)
@@ -165,13 +174,13 @@ class Brokers:
 
     def close(self) -> None:
         """Drop the connections; the next call makes new ones."""
-        for name in ("_admin", "_consumer", "_producer"):
+        for name in _CLIENTS:
             if client := self.__dict__.pop(name, None):
                 client.close(timeout=0) if name == "_producer" else client.close()
 
     def _offsets(self, partitions: list[Partition], spec: OffsetSpec) -> dict[str, int]:
         wanted = {partition.address: spec for partition in partitions}
-        found = self._admin.list_partition_offsets(wanted, isolation_level="read_committed", timeout_ms=REQUEST_MS)
+        found = self._admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED, timeout_ms=REQUEST_MS)
         return {partition.source: found[partition.address].offset for partition in partitions}
 
     @cached_property

@@ -1,0 +1,126 @@
+"""Searches in, profiles written: the one path that the stream and the backfill share."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+from cyclopts import Parameter
+
+from interests.connection import connect
+from interests.errors import UserError
+from interests.keys import Keys
+from interests.layouts import Layouts
+from interests.merge import Searches, merge
+from interests.model import Model
+from interests.state import Codec, source_id, spans
+from interests.store import Store, Write
+
+CELLS_PER_CHUNK = 13_000_000  # Searches times categories: bounds a chunk's table of probabilities.
+MOST_SEARCHES_PER_CHUNK = 520_000
+USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ProfileSettings:
+    half_life: timedelta = timedelta(days=7)
+    """The event time in which a search loses half its weight, such as 7d or 12h. Fixed for a prefix."""
+    ttl: timedelta = timedelta(days=90)
+    """How long a profile lives after its last write."""
+    top: int = 5
+    """The most categories in a profile's top."""
+    min_share: float = 0.01
+    """The smallest share that is shown in a top."""
+    min_confidence: float | None = None
+    """Abstain below this confidence instead of the model's own; 0 counts every search with a known term."""
+    accept_eviction: bool = False
+    """Run on a Redis that evicts keys, where profiles can vanish unseen."""
+
+    def __post_init__(self) -> None:
+        if min(self.half_life, self.ttl) < timedelta(seconds=1):
+            raise UserError("--half-life and --ttl must be a second or more.")
+        if self.top < 1:
+            raise UserError("--top must be 1 or more.")
+        if not (0 <= self.min_share <= 1 and 0 <= (self.min_confidence or 0) <= 1):
+            raise UserError("--min-share and --min-confidence must be from 0 to 1.")
+
+    @property
+    def half_life_ms(self) -> int:
+        return self.half_life // timedelta(milliseconds=1)
+
+    @property
+    def ttl_ms(self) -> int:
+        return self.ttl // timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a `Profiler` is made from, in a form that can travel to executors."""
+
+    model: bytes = field(repr=False)
+    layouts: Layouts
+    settings: ProfileSettings
+    url: str = field(repr=False)
+    password: str | None = field(repr=False)
+    keys: Keys
+    markers: list[str]
+
+
+class Profiler:
+    def __init__(self, recipe: Recipe) -> None:
+        model, settings = Model.from_bytes(recipe.model), recipe.settings
+        self._model, self._keys, self._settings = model, recipe.keys, settings
+        # No retries: a step sent twice would look like a rollback.
+        self.store = Store(connect(recipe.url, recipe.password, retries=0), recipe.markers)
+        self.codec = Codec(recipe.layouts, settings.half_life_ms, model.version, settings.top, settings.min_share)
+        self._kept = [column for column, name in enumerate(model.categories) if name not in model.excluded]
+        self._columns = self.codec.columns([model.categories[column] for column in self._kept])
+        self.chunk_rows = min(MOST_SEARCHES_PER_CHUNK, CELLS_PER_CHUNK // len(self.codec.categories))
+
+    def apply(self, write: Write, frame: pl.DataFrame, sources: list[str]) -> Counter[str]:
+        """Count a chunk with columns `user`, `query`, `time`, `source` (a place in `sources`) and `offset`."""
+        if frame.is_empty():
+            return Counter()
+        queries, query = _distinct(frame["query"])
+        scores = self._model.score(queries, self._settings.min_confidence)
+        answered = ~scores.abstained[query]
+        tally = Counter(counted=int(answered.sum()), abstained=int((~answered).sum()))
+        if not tally["counted"]:
+            return tally
+        frame, query = frame.filter(answered), query[answered]
+        best = np.bincount(scores.probabilities.argmax(axis=1)[query], minlength=len(self._model.categories))
+        tally.update({f"categories:{name}": n for name, n in zip(self._model.categories, best.tolist(), strict=True)})
+        probabilities = np.zeros((len(queries), len(self.codec.categories)))
+        probabilities[:, self._columns] = scores.probabilities[:, self._kept]
+
+        users, user = _distinct(frame["user"])
+        present = np.flatnonzero(np.bincount(frame["source"].to_numpy()))
+        ids, place = np.unique([source_id(sources[one]) for one in present], return_inverse=True)
+        source = np.zeros(len(sources), np.intp)
+        source[present] = place
+        by_user = np.argsort(user)
+        columns = (query, frame["time"].to_numpy(), source[frame["source"].to_numpy()], frame["offset"].to_numpy())
+        counts = np.bincount(user)
+        starts = counts.cumsum() - counts
+
+        def change(rows: np.ndarray, old: list[bytes | None]) -> tuple[np.ndarray, list[bytes]]:
+            theirs = by_user[spans(starts[rows], counts[rows])]
+            searches = Searches(np.arange(len(rows)).repeat(counts[rows]), *(column[theirs] for column in columns))
+            profiles, gained = merge(self.codec.decode(old), searches, probabilities, ids, self._settings.half_life_ms)
+            tally["noted:replayed_or_erased"] += len(theirs) - int(gained.sum())
+            changed = np.flatnonzero(gained)
+            new = self.codec.encode(profiles) if len(changed) else []
+            return changed, new if len(changed) == len(rows) else [new[row] for row in changed.tolist()]
+
+        keys = self._keys.users + users
+        for first in range(0, len(keys), USERS_PER_ROUND):
+            write.update(keys.slice(first, USERS_PER_ROUND).to_list(), change, self._settings.ttl_ms, first)
+        return tally
+
+
+def _distinct(texts: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The distinct texts, and each row's place among them."""
+    encoded = texts.rechunk().to_arrow().dictionary_encode()
+    return pl.Series(encoded.dictionary), np.frombuffer(encoded.indices.buffers()[1], np.int32, len(texts))

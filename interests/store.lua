@@ -1,0 +1,66 @@
+#!lua flags=allow-cross-slot-keys
+-- One step of a write to one shard. KEYS: the shard's marker, and this write's ticket.
+-- ARGV: the step's number, its name, and its arguments in MessagePack, and then any values to write.
+-- User keys are not declared: in a Cluster they lie in many slots of this node.
+local marker, ticket = KEYS[1], KEYS[2]
+local number, step, arguments = tonumber(ARGV[1]), ARGV[2], cmsgpack.unpack(ARGV[3])
+local call = redis.call
+
+-- The ticket counts this write's steps and rolls back with the data, so a lost step shows here.
+if number == 1 then
+  call('SET', ticket, 1, 'EX', 600)
+elseif tonumber(call('GET', ticket)) == number - 1 then
+  call('SET', ticket, number, 'EX', 600)
+else
+  return redis.error_reply('ROLLBACK Redis lost part of a write')
+end
+
+if step == 'read' then
+  local keys, one_slot = arguments[1], arguments[2]
+  if one_slot then
+    return call('MGET', unpack(keys))
+  end
+  local values = {}
+  for i = 1, #keys do
+    values[i] = call('GET', keys[i])
+  end
+  return values
+end
+
+if step == 'write' then -- Each value only where the key still ends as it did when read. Returns the others.
+  local keys, endings, from, ttl = unpack(arguments)
+  local conflicts = {}
+  for i = 1, #keys do
+    local written
+    if endings[i] == '' then
+      written = call('SET', keys[i], ARGV[3 + i], 'NX', 'PX', ttl)
+    else
+      written = call('GETRANGE', keys[i], from, '-1') == endings[i] and call('SET', keys[i], ARGV[3 + i], 'PX', ttl)
+    end
+    if not written then
+      conflicts[#conflicts + 1] = i - 1
+    end
+  end
+  return conflicts
+end
+
+if call('EXISTS', marker) == 0 then
+  return redis.error_reply('ROLLBACK Redis has lost its progress marker')
+end
+
+if step == 'begin' then
+  local offsets = {}
+  for i, source in ipairs(arguments) do
+    offsets[i] = tonumber(call('HGET', marker, source)) or -1
+  end
+  return offsets
+end
+
+-- 'commit': offsets only rise.
+for source, offset in pairs(arguments) do
+  if tonumber(offset) > (tonumber(call('HGET', marker, source)) or -1) then
+    call('HSET', marker, source, offset)
+  end
+end
+call('DEL', ticket)
+return 0

@@ -1,0 +1,77 @@
+"""The stream job's settings."""
+
+from dataclasses import dataclass, field
+
+from cyclopts import Parameter
+
+from interests.errors import UserError
+from interests.event import EventSettings
+from interests.profiler import ProfileSettings
+from interests.settings import KafkaSettings, ModelPath, RedisSettings
+
+_SPLITS = "it splits a partition between tasks, so searches could be applied out of order and dropped"
+_POSITION = "the job resumes where Redis stands"
+# Options of Spark's Kafka source, in lower case and by how they begin.
+_REFUSED_OPTIONS = {
+    "minpartitions": _SPLITS,
+    "maxrecordsperpartition": _SPLITS,
+    "starting": _POSITION,
+    "ending": _POSITION,
+    "kafka.auto.offset.reset": _POSITION,
+    "kafka.enable.auto.commit": _POSITION,
+    "failondataloss": "a gap must not pass unseen; use --accept-loss for one that you know of",
+    "kafka.isolation.level": "aborted transactions must not count",
+    "subscribe": "use --topic",
+    "assign": "use --topic",
+    "kafka.bootstrap.servers": "use --kafka",
+    "kafka.group.id": "use --group",
+}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class StreamSettings:
+    model: ModelPath
+    topic: tuple[str, ...] = ("searches",)
+    """The topic of searches. Repeat it, or put commas between several."""
+    checkpoint: str
+    """A folder for the job's ledger, by which it knows what Redis should hold: a local path, hdfs://… or s3://…."""
+    until_caught_up: bool = False
+    """Exit once everything that was in Kafka at the start is counted."""
+    accept_loss: bool = False
+    """Start although Kafka no longer holds some searches that the profiles lack."""
+    dead_letter_topic: str | None = None
+    """An existing topic that gets each rejected record, with its reason in a header."""
+    group: str | None = None
+    """The consumer group that offsets are mirrored to, for lag tools. By default, the prefix."""
+    metrics: str = "127.0.0.1:9464"
+    """HOST:PORT of the Prometheus endpoint, or `off`."""
+    kafka_option: tuple[str, ...] = field(default=(), repr=False)
+    """NAME=VALUE for Spark's Kafka source, such as maxOffsetsPerTrigger=100000 or kafka.client.rack=a. Repeatable."""
+    kafka_settings: KafkaSettings = KafkaSettings()
+    redis_settings: RedisSettings = RedisSettings()
+    event_settings: EventSettings = EventSettings()
+    profile_settings: ProfileSettings = ProfileSettings()
+
+    @property
+    def topics(self) -> list[str]:
+        topics = sorted({name.strip() for names in self.topic for name in names.split(",")} - {""})
+        if not topics:
+            raise UserError("--topic names no topic.")
+        if self.dead_letter_topic in topics:
+            raise UserError("--dead-letter-topic must not be a topic that the job reads.")
+        return topics
+
+    @property
+    def source_options(self) -> dict[str, str]:
+        options = {}
+        for option in self.kafka_option:
+            name, equals, value = (part.strip() for part in option.partition("="))
+            if not equals:
+                raise UserError("--kafka-option takes NAME=VALUE.")
+            name = f"kafka.{name}" if "." in name and not name.lower().startswith(("kafka", "fetchoffset")) else name
+            for beginning, reason in _REFUSED_OPTIONS.items():
+                if name.lower().startswith(beginning):
+                    raise UserError(f"--kafka-option {name} is refused: {reason}.")
+            options[name] = value
+        return options

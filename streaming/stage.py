@@ -1,0 +1,167 @@
+"""The executors' work: Kafka records, in Arrow batches, to profiles in Redis."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from kafka.errors import KafkaError
+from pyspark import Accumulator, Broadcast, TaskContext
+from redis.exceptions import NoPermissionError, ResponseError
+
+from interests.catalog import Catalog
+from interests.connection import REDIS_ERRORS
+from interests.errors import Interrupted
+from interests.event import FATES, FILTERED, SEARCH, EventParser, EventSettings
+from interests.profile import epoch_ms
+from interests.profiler import Profiler, Recipe
+from interests.store import Write
+from streaming.brokers import Brokers, MissingTopicError, Partition
+
+CHUNK_BYTES = 64 << 20
+DEAD_LETTER_BYTES = 65_536
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that executors need, broadcast once for each query."""
+
+    recipe: Recipe
+    events: EventSettings
+    brokers: Brokers
+    partitions: list[Partition]
+    dead_letter_topic: str | None
+
+
+@dataclass
+class Report:
+    """What one task did."""
+
+    batch: int
+    began: int = field(default_factory=epoch_ms)
+    ended: int = 0
+    tally: Counter[str] = field(default_factory=Counter)
+    reached: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class _Chunk:
+    """Parsed searches that wait to be written together: the more, the fewer writes for each user."""
+
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    rows: int = 0
+    size: float = 0
+    first: dict[Partition, int] = field(default_factory=dict)
+    end: dict[Partition, int] = field(default_factory=dict)
+
+
+class Worker:
+    """One for each Python worker and query: the model is loaded, and connections are made, once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._parser = EventParser(plan.events)
+        self._profiler = Profiler(plan.recipe)
+        self._sources = [partition.source for partition in plan.partitions]
+        self._catalog = Catalog(self._profiler.store.client, plan.recipe.keys)
+
+    def process(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
+        chunk = _Chunk()
+        for records in _by_partition(batches):
+            partition = self.plan.partitions[records["source"][0]]
+            # Keyed partitions share no users, so a chunk that is half full gains nothing from the next one.
+            room = self._profiler.chunk_rows // (1 if partition in chunk.first else 2)
+            if chunk.rows >= room or chunk.size >= CHUNK_BYTES:
+                self._write(chunk, report)
+                chunk = _Chunk()
+            searches = self._parse(records, partition, report.tally)
+            chunk.frames.append(searches)
+            chunk.rows += len(searches)
+            chunk.size += searches.estimated_size()
+            chunk.first.setdefault(partition, records["offset"][0])
+            chunk.end[partition] = records["offset"][-1] + 1
+        if chunk.frames:
+            self._write(chunk, report)
+
+    def close(self) -> None:
+        self.plan.brokers.close()
+        self._profiler.store.client.close()
+
+    def _parse(self, records: pl.DataFrame, partition: Partition, tally: Counter[str]) -> pl.DataFrame:
+        events = self._parser.parse(records["value"], records["key"], records["record_time"].to_numpy())
+        tally.update(events.tally)
+        if self.plan.dead_letter_topic and (rejected := events.fates > FILTERED).any():
+            letters = _dead_letters(records.filter(rejected), events.fates[rejected], partition)
+            self.plan.brokers.write(self.plan.dead_letter_topic, letters)
+        frame = events.frame.hstack([records["source"], records["offset"]])
+        return frame.filter(events.fates == SEARCH) if events.fates.any() else frame
+
+    def _write(self, chunk: _Chunk, report: Report) -> None:
+        """Raises rather than write anything that does not follow on from what Redis holds."""
+        brokers = self.plan.brokers
+        # Asked after the reading: if the topic is still the same one, so were the records.
+        if not chunk.first.keys() <= set(brokers.partitions({partition.topic for partition in chunk.first})):
+            raise Interrupted("a topic was recreated")
+        write = Write(self._profiler.store, [partition.source for partition in chunk.first])
+        for partition, first in chunk.first.items():
+            applied = min(write.applied[partition.source])
+            # Transactions and compaction leave holes among offsets; only Kafka can tell one from a loss.
+            if applied < first and (applied < 0 or next(brokers.read(partition, applied, first), None)):
+                raise Interrupted(f"Redis has lost searches from {partition}")
+
+        searches = pl.concat(chunk.frames, rechunk=True)
+        if len(searches):
+            times = searches["time"].to_numpy()
+            if (early := times < self._catalog.cutoff_for_stream(int(times.min()))).any():
+                report.tally["noted:before_cutoff"] += int(early.sum())
+                searches = searches.filter(~early)
+            report.tally.update(self._profiler.apply(write, searches, self._sources))
+        reached = {partition.source: end for partition, end in chunk.end.items()}
+        write.commit(reached)
+        report.reached |= reached
+
+
+_worker: Worker | None = None
+
+
+def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    global _worker
+    context = TaskContext.get()
+    report = Report(int((context and context.getLocalProperty("streaming.sql.batchId")) or 0))
+    try:
+        if _worker is None or _worker.plan is not plan.value:
+            if _worker:
+                _worker.close()
+            _worker = Worker(plan.value)
+            gc.freeze()  # Spark collects garbage after every task; this spares it the modules and the model.
+        _worker.process(batches, report)
+    except (*REDIS_ERRORS, KafkaError, MissingTopicError) as error:
+        if type(error) in (ResponseError, NoPermissionError):  # Not known to pass, so not to be retried for ever.
+            raise
+        raise Interrupted(f"{type(error).__name__}: {error}") from None
+    report.ended = epoch_ms()
+    reports.add([report])
+    yield from ()
+
+
+def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        records = pl.DataFrame(batch)
+        sources = records["source"].to_numpy()
+        starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
+        yield from (records[start:end] for start, end in pairwise([*starts, len(records)]))
+
+
+def _dead_letters(records: pl.DataFrame, fates: np.ndarray, partition: Partition) -> Iterator[dict[str, Any]]:
+    for (key, value, offset), fate in zip(records.select("key", "value", "offset").iter_rows(), fates, strict=True):
+        headers = {"reason": FATES[fate], "topic": partition.topic, "partition": partition.number, "offset": offset}
+        yield {
+            "key": key and key[:DEAD_LETTER_BYTES],
+            "value": (value or b"")[:DEAD_LETTER_BYTES],
+            "headers": [(name, str(text).encode()) for name, text in headers.items()],
+        }
