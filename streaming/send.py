@@ -23,6 +23,7 @@ from streaming.brokers import Brokers, MissingTopicError
 
 UNCONFIRMED = 20_000
 """How many records may await Kafka's answer. kafka-python sets no bound of its own."""
+BATCHING = {"compression_type": "lz4", "batch_size": 256 << 10, "linger_ms": 20, "metrics_enabled": False}
 DELIVERY_MS = 60_000
 METADATA_MS = 5_000
 
@@ -85,14 +86,11 @@ def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic
     with closing(brokers), brokers.explained():
         producer = KafkaProducer(
             **brokers.options,
+            **BATCHING,
             enable_idempotence=True,
-            compression_type="lz4",
-            batch_size=256 << 10,
-            linger_ms=20,
             max_in_flight_requests_per_connection=1,  # A batch that is split for its size then keeps its place.
             max_block_ms=METADATA_MS,
             delivery_timeout_ms=DELIVERY_MS,
-            metrics_enabled=False,
         )
         try:
             partitions = _partition_count(producer, brokers, topic)
@@ -121,7 +119,8 @@ def _confirm(receipts: list[FutureRecordMetadata], earlier: int, total: int) -> 
         except KafkaError as error:
             raise UserError(
                 f"Kafka did not take search {earlier + number + 1:,} of {total:,}: {error}. Those before it were "
-                f"delivered, up to {len(receipts) - number:,} more may be, and none later. What is sent again counts again."
+                f"delivered, up to {len(receipts) - number:,} more may be, and none later. "
+                "What is sent again counts again."
             ) from error
 
 

@@ -1,6 +1,7 @@
 """Files behind paths and URLs: local, HDFS, S3 and whatever else fsspec reaches."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -50,7 +51,7 @@ class File:
         filesystem, path = fsspec.url_to_fs(self.url)
         try:
             with filesystem.open(path, "rb", block_size=READ_AHEAD) as stream:
-                yield gzip.GzipFile(fileobj=stream) if self.compressed else stream
+                yield gzip.GzipFile(fileobj=stream) if self.compressed else io.BufferedReader(stream)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise DamagedFile(self, error) from error
         except (FileNotFoundError, PermissionError) as error:

@@ -17,7 +17,8 @@ TEXT_NAMES = (
 )
 LABEL_NAMES = (
     "label labels labelname labeldesc labeldes labeltext labelid category categories categoryname categoryid cat "
-    "class classname classindex classid topic intent 类别 分类 类目 标签 类别名称 分类名称 标签名称 类别编号 主题 意图 類別 分類 標籤"
+    "class classname classindex classid topic intent "
+    "类别 分类 类目 标签 类别名称 分类名称 标签名称 类别编号 主题 意图 類別 分類 標籤"
 )
 COUNT = Role(
     "count", ("count counts cnt freq frequency searches volume pv 次数 频次 频率 搜索次数 搜索量 数量 词频 次數",)

@@ -41,12 +41,12 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     vectors.refuse_foreign(file, lines)
     if head.layouts and _is_table(head.layouts[0], lines, context):
         return _tables(head, context)
+    if context.documents_only:
+        titled = sum(bool(re.match(r"[^:：]+[:：]", line)) for line in lines) >= 0.9 * len(lines)
+        return [TitledLines(file, head.encoding) if titled else CategoryLines(file, head.encoding, file.name.stem)]
     titled = keywords.under_headings(lines)
     if settings.form == "table" or (file.name.suffix.lower() in (".csv", ".tsv") and context.alone and not titled):
-        if not context.documents_only:
-            raise UserError(f"{file} has no label and text columns with tabs, commas, semicolons or bars between them.")
-    if context.documents_only:
-        return [TitledLines(file, head.encoding) if titled else CategoryLines(file, head.encoding, file.name.stem)]
+        raise UserError(f"{file} has no label and text columns with tabs, commas, semicolons or bars between them.")
     if titled or settings.form == "keywords" or keywords.word_like(lines):
         return [KeywordList(file, head.encoding, None if titled else file.name.stem)]
     return [CategoryLines(file, head.encoding, file.name.stem)]

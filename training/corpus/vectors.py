@@ -65,19 +65,15 @@ class Vectors(LineSource):
             # A term that is in every document has an IDF of 0, and is written as one occurrence that weighs nothing.
             weights = idf[indices]
             counts = np.divide(_flat(rows["values"]), weights, np.ones_like(weights), where=weights > 0).round(3)
-            terms = pl.DataFrame({"buckets": indices, "counts": counts})
-            lengths = rows["buckets"].list.len().cast(pl.Int64).to_numpy()
-            terms = terms.with_columns(row=np.arange(len(rows)).repeat(lengths)).group_by("row").agg(pl.all())
-            labels = rows.select("label", row=pl.int_range(len(rows)))
-            yield labels.join(terms, "row", maintain_order="left").drop("row")
+            yield rows.select(
+                "label", buckets=_shaped(indices, rows["buckets"]), counts=_shaped(counts, rows["buckets"])
+            )
 
 
 def count_matrix(batch: pl.DataFrame, width: int) -> sparse.csr_array:
     """A batch of vectors as `Features.counts` would give it."""
-    bounds = np.concatenate([[0], batch["buckets"].list.len().to_numpy().cumsum()]).astype(np.int32)
-    return sparse.csr_array(
-        (_flat(batch["counts"]), _flat(batch["buckets"]).astype(np.int32), bounds), (len(batch), width)
-    )
+    arrays = (_flat(batch["counts"]), _flat(batch["buckets"]).astype(np.int32), _bounds(batch["buckets"]))
+    return sparse.csr_array(arrays, (len(batch), width))
 
 
 def find(listings: Sequence[Sequence[File]]) -> Vectors | None:
@@ -117,3 +113,13 @@ def refuse_foreign(file: File, lines: Sequence[str]) -> None:
 
 def _flat(lists: pl.Series) -> np.ndarray:
     return lists.explode(empty_as_null=False).to_numpy()
+
+
+def _bounds(lists: pl.Series) -> np.ndarray:
+    return np.concatenate([[0], lists.list.len().to_numpy().cumsum()]).astype(np.int32)
+
+
+def _shaped(values: np.ndarray, like: pl.Series) -> pl.Series:
+    import pyarrow as pa
+
+    return pl.Series(pa.ListArray.from_arrays(_bounds(like), values))

@@ -31,7 +31,8 @@ def events(path, content=None, zone="Asia/Shanghai", problems=None, **settings):
         "user_id,query,ts\n007,猫粮,1706702700\n12,used cars,2024-02-01T00:00:00Z\n",
         "搜索日志\n\n时间;搜索词;用户ID\n2024/1/31 20:05;猫粮;007\n;;\n2024/2/1 8:00;used cars;12\n",
         'User ID\tSearch Term\tDate\tTime\n="007"\t猫粮\t1/31/2024\t8:05 PM\n12\tused cars\t2/1/2024\t8:00 AM\n',
-        '{"user_id": "007", "query": "猫粮", "ts": 1706702700}\n{"user_id": 12, "query": "used cars", "ts": 1706745600000}',
+        '{"user_id": "007", "query": "猫粮", "ts": 1706702700}\n'
+        '{"user_id": 12, "query": "used cars", "ts": 1706745600000}',
     ],
 )
 def test_logs_as_people_save_them_give_the_same_events(tmp_path, content):

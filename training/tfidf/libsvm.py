@@ -1,0 +1,70 @@
+"""Hashed TF-IDF vectors as LIBSVM."""
+
+import functools
+import io
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from interests.features import Features, inverse_document_frequency
+from training.corpus import Corpus
+from training.corpus.vectors import FORMAT, IDF, LABELS, MANIFEST, VECTORS, Manifest
+from training.tfidf.output import Output
+from training.tfidf.passes import Passes
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+
+
+class BucketCounts(NamedTuple):
+    labels: pl.Series
+    counts: sparse.csr_array
+
+    def frequencies(self) -> pl.DataFrame:
+        documents = np.bincount(self.counts.indices)
+        seen = np.flatnonzero(documents)
+        return pl.DataFrame({"term": seen, "documents": documents[seen]})
+
+
+def export_vectors(
+    context: "SparkContext", corpus: Corpus, features: Features, idf: np.ndarray | None, out: Output
+) -> Manifest:
+    """Write the corpus as vectors, with the given IDF or else its own."""
+    passes = Passes(context, corpus, functools.partial(count_buckets, features))
+    survey = passes.survey
+    if idf is None:
+        frequencies = np.zeros(features.size)
+        frequencies[survey.frequencies["term"].to_numpy()] = survey.frequencies["documents"].to_numpy()
+        idf = inverse_document_frequency(frequencies, survey.documents)
+    idf, labels = idf.astype("<f4"), sorted(survey.labels)
+    out.remove(MANIFEST)  # It comes back last, so that new vectors never pair with an old IDF.
+    passes.write(out, VECTORS, functools.partial(libsvm_lines, idf, labels))
+    out.write(LABELS, pl.DataFrame({"category": labels}).with_row_index("label").write_csv(separator="\t").encode())
+    out.write(IDF, idf.tobytes())
+    manifest = Manifest(
+        format=FORMAT, width=features.size, documents=survey.documents, labels=labels, features=features
+    )
+    out.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")))
+    return manifest
+
+
+def count_buckets(features: Features, batch: pl.DataFrame) -> BucketCounts:
+    return BucketCounts(batch["label"], features.counts(batch["text"].to_list()))
+
+
+def libsvm_lines(idf: np.ndarray, labels: list[str], batch: BucketCounts) -> bytes:
+    """A line for each document: its label's place in `labels`, then `index:value` with bucket 0 as index 1."""
+    counts = batch.counts
+    # The CSV writer formats numbers ten times as fast as Python. It makes one run of pairs, which is cut into lines.
+    buffer = io.BytesIO()
+    frame = pl.DataFrame({"index": counts.indices + 1, "value": counts.data * idf[counts.indices]})
+    frame.write_csv(buffer, include_header=False, separator=":", line_terminator=" ")
+    pairs = buffer.getvalue()
+    starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(pairs, np.uint8) == ord(" ")) + 1])
+    bounds = starts[counts.indptr].tolist()
+    numbers = pl.Series(labels).search_sorted(batch.labels).to_list()
+    lines = [(b"%d %b" % (number, pairs[a:b]))[:-1] for number, a, b in zip(numbers, bounds, bounds[1:], strict=False)]
+    return b"\n".join(lines) + b"\n"
