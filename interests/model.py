@@ -32,7 +32,8 @@ class Scores(NamedTuple):
 
 
 def _new_version() -> str:
-    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + secrets.token_hex(2)
+    """Short, because it stands in every profile."""
+    return time.strftime("%y%m%d-", time.gmtime()) + secrets.token_hex(3)
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):

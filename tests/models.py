@@ -6,12 +6,13 @@ from interests.model_folder import ModelFolder
 from training import fitting
 from training.choices import Choices
 from training.tally import sample_rows, tally
+from training.terms import TermSettings
 
 
-def fit(rows=(), keywords=(), unlabelled=None, refine=False, **choices):
+def fit(rows=(), keywords=(), unlabelled=None, refine=False, terms=None, **choices):
     """`rows` and `keywords` hold (label, text); `choices` are the fields of `Choices`, such as `exclude`."""
     choices = Choices(**choices)
-    features = choices.features([word for _, word in keywords])
+    features = (terms or TermSettings()).features([word for _, word in keywords])
     records = [(*row, False) for row in rows] + [(*row, True) for row in keywords]
     batch = pl.DataFrame(records, {"label": pl.String, "text": pl.String, "keyword": pl.Boolean}, orient="row")
     counted = tally([batch], features, sample_rows(refine))

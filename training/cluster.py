@@ -36,7 +36,7 @@ def spark_context(name: str) -> Iterator["SparkContext"]:
 
 def tally_corpus(context: "SparkContext", corpus: Corpus, features: Features, sample_rows: int) -> Tally:
     task = functools.partial(_tally_share, features=features, sample_rows=sample_rows)
-    total, problems = _reduce(_shares(context, corpus).map(task), _merge)
+    total, problems = combine(distribute(context, corpus).map(task), _merge)
     corpus.problems.merge(problems)
     return total
 
@@ -47,7 +47,7 @@ class UnlabelledTexts:
     def __init__(self, context: "SparkContext", corpus: Corpus, features: Features) -> None:
         from pyspark import StorageLevel
 
-        counted = _shares(context, corpus).flatMap(functools.partial(_count_share, features=features))
+        counted = distribute(context, corpus).flatMap(functools.partial(_count_share, features=features))
         self._counted = counted.persist(StorageLevel.DISK_ONLY)
         for problems in self._counted.filter(lambda item: isinstance(item, Problems)).collect():
             corpus.problems.merge(problems)
@@ -56,17 +56,17 @@ class UnlabelledTexts:
         shared = self._counted.context.broadcast(task)
         batches = self._counted.filter(lambda item: not isinstance(item, Problems))
         try:
-            return _reduce(batches.mapPartitions(lambda share: [shared.value(share)]), operator.add)
+            return combine(batches.mapPartitions(lambda share: [shared.value(share)]), operator.add)
         finally:
             shared.destroy()
 
 
-def _shares(context: "SparkContext", corpus: Corpus) -> "RDD[list[Part]]":
+def distribute(context: "SparkContext", corpus: Corpus) -> "RDD[list[Part]]":
     shares = corpus.shares(max(context.defaultParallelism, corpus.size // TASK_BYTES))
     return context.parallelize(shares, len(shares))
 
 
-def _reduce(results: "RDD[Any]", merge: Callable[[Any, Any], Any]) -> Any:
+def combine(results: "RDD[Any]", merge: Callable[[Any, Any], Any]) -> Any:
     """Each level of a tree is a stage, which pays only when the driver would hold many results."""
     return results.reduce(merge) if results.getNumPartitions() <= MAX_DIRECT_RESULTS else results.treeReduce(merge, 3)
 

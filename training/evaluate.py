@@ -26,7 +26,7 @@ def evaluate(
     model: ModelPath,
     json: bool = False,
     min_confidence: float | None = None,
-    reading: CorpusSettings = CorpusSettings(),  # noqa: B008
+    reading: CorpusSettings = CorpusSettings(),
 ) -> None:
     """Score a model on labelled data, in any form that `train` reads. Starts no JVM.
 

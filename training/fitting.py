@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from scipy import sparse
 
 from interests.errors import UserError
 from interests.features import Features
@@ -83,14 +84,14 @@ class _Fitting:
         self.tables: dict[str, Table] = dict(naive_bayes.VARIANTS) if tally.sizes else {}
         self.start = Tuning(naive_bayes.UNTUNED, Calibration(length_power=0.7))
         if self.lists:
-            weights = self.lists.weights(self.layout)
+            weights = self.lists.weights(self.layout, self.counts.idf)
             self.tables[KEYWORDS] = lambda counts: weights[counts.rows]
             mix = {name: weight / 2 for name, weight in self.start.mix.items() if name in self.tables}
             self.start = Tuning(mix | {KEYWORDS: 1}, keyword_lists.CALIBRATION)
         self.held_out = self._hold_out(self.tables)
-        self.tuning = self._tune()
-        self.settled: float | None = None
-        self.scope: tuple[Sample, float] | None = None
+        self.tuning, self.min_confidence = self.start, 0.0
+        self.scope: tuple[sparse.csr_array, float] | None = None
+        self._adopt(self._tune())
 
     @property
     def validated(self) -> bool:
@@ -98,21 +99,33 @@ class _Fitting:
 
     def self_train(self, texts: Texts, survey: Tally) -> None:
         if not survey.frequencies.any():
-            raise UserError("The unlabelled text is empty.")
-        seed, sample = self._model(), survey.sample.counts
-        labelled = self._probabilities() if self.validated else None
-        share = self_training.scope(seed, sample, labelled)
-        log.info("About %.0f%% of the %d unlabelled texts belong to a category.", 100 * share, survey.sizes.total())
-        table = self_training.self_train(texts, sample, seed, share, self.counts, self.layout)
+            raise UserError("The unlabelled text holds no words.")
+        sample = survey.sample.counts
+        share = self_training.scope(self._model(self.counts), sample, self._probabilities() if self.validated else None)
+        log.info("Of %d unlabelled texts, up to %.0f%% may have a category", survey.sizes.total(), 100 * share)
+
+        def learn(counts: Counts, texts: Texts) -> np.ndarray:
+            return self_training.self_train(texts, sample, self._model(counts), share, counts, self.layout)
+
+        weights = learn(self.counts, texts)
+        if not self.validated:
+            self._add(UNLABELLED, lambda counts: weights[counts.rows])
+            self._reweigh(self.tuning.mix | {UNLABELLED: self_training.WARY_WEIGHT})
+            factor = self_training.cooling(self._model(self.counts), sample, share)
+            self._reweigh({name: weight * factor for name, weight in self.tuning.mix.items()})
+            return
+
+        def table(wanted: Counts) -> np.ndarray:
+            if wanted.fold is None:
+                return weights[wanted.rows]
+            # A teacher passes its labels on through the texts, so each fold needs a teacher that never saw it.
+            rest = holdout.without(self.counts, self.layout, self.documents, wanted.fold)
+            return learn(rest, lambda task: task([sample]))[wanted.rows]
+
+        log.info("Checking the gain on held-out rows")
         self._add(UNLABELLED, table)
-        if self.validated:
-            self.tuning, self.scope = self._tune(), (survey.sample, share)
-        else:
-            mix = self.tuning.mix | {UNLABELLED: self_training.WARY_WEIGHT}
-            self.tuning = self.tuning._replace(mix=mix)
-            self.settled = seed.min_confidence
-            factor = self_training.cooling(self._model(), sample, share)
-            self.tuning = self.tuning._replace(mix={name: weight * factor for name, weight in mix.items()})
+        self.scope = sample, share
+        self._adopt(self._tune())
 
     def refine(self) -> None:
         if not self.validated:
@@ -123,16 +136,15 @@ class _Fitting:
         self._add(MACHINE, support_vector_machine(self.sample, self.documents, self.counts, self.layout))
         refined = self._tune()
         if refined.loss < self.tuning.loss and MACHINE in refined.mix:
-            self.tuning = refined
+            self._adopt(refined)
         else:
             log.info("Not refined: held-out rows score no better with a support vector machine.")
 
     def result(self) -> Fit:
-        model = self._model()
+        model = self._model(self.counts)
         if self.scope and self.scope[1] < 1:
-            least = self_training.least_confidence(model, self.scope[0].counts, self.scope[1])
-            header = msgspec.structs.replace(model.header, min_confidence=self._threshold(least))
-            model = dataclasses.replace(model, header=header)
+            least = round(max(self.min_confidence, self_training.least_confidence(model, *self.scope)), 3)
+            model = dataclasses.replace(model, header=msgspec.structs.replace(model.header, min_confidence=least))
         return Fit(model, self.tuning.mix, self.documents, self._probabilities())
 
     def _add(self, name: str, table: Table) -> None:
@@ -140,29 +152,31 @@ class _Fitting:
         self.held_out.scores.update(self._hold_out({name: table}).scores)
 
     def _hold_out(self, tables: dict[str, Table]) -> HeldOut:
-        return holdout.hold_out(
-            self.documents, self.counts, self.layout, tables, self.lists.words if self.lists else ()
-        )
+        keywords = self.lists.words if self.lists else ()
+        return holdout.hold_out(self.documents, self.counts, self.layout, tables, keywords)
 
     def _tune(self) -> Tuning:
         return tune(self.held_out, self.start, [KEYWORDS] if self.lists else [])
 
+    def _adopt(self, tuning: Tuning) -> None:
+        floor = _floor(self.layout, keyword_lists.SURENESS if self.lists else 0.5)
+        self.tuning, self.min_confidence = tuning, threshold(floor, self.held_out, tuning)
+
+    def _reweigh(self, mix: dict[str, float]) -> None:
+        self.tuning = self.tuning._replace(mix=mix)
+
     def _probabilities(self) -> np.ndarray:
         return self.held_out.probabilities(self.tuning.mix, self.tuning.calibration)[: len(self.documents)]
 
-    def _threshold(self, least: float = 0) -> float:
-        floor = max(least, _floor(self.layout, keyword_lists.SURENESS if self.lists else 0.5))
-        return threshold(floor, self.held_out, self.tuning)
-
-    def _model(self) -> Model:
+    def _model(self, counts: Counts) -> Model:
         weights = np.zeros(self.layout.shape, np.float32)
         step = BLOCK_WEIGHTS // len(self.layout.categories)
-        for start in range(0, len(weights), step):  # In blocks, so that no table is ever whole in memory.
-            block = self.counts.take(slice(start, start + step))
+        for start in range(0, len(weights), step):  # In blocks, so that no variant is ever whole in memory.
+            block = counts.take(slice(start, start + step))
             for name, weight in self.tuning.mix.items():
                 weights[start : start + step] += weight * self.tables[name](block)
-        header = _header(self.layout, self.tuning.calibration, self.settled or self._threshold())
-        return Model(header, self.layout.buckets, self.counts.idf, weights, np.zeros(weights.shape[1], np.float32))
+        header = _header(self.layout, self.tuning.calibration, self.min_confidence)
+        return Model(header, self.layout.buckets, counts.idf, weights, np.zeros(weights.shape[1], np.float32))
 
 
 def _floor(layout: Layout, sureness: float) -> float:

@@ -59,7 +59,8 @@ def fold_of(sample: Sample) -> np.ndarray:
 
 
 def without(counts: Counts, layout: Layout, documents: Sample, fold: int) -> Counts:
-    """`counts`, which must have a row for each of the documents' terms, less those documents."""
+    """`counts` less the documents of one fold. It must have a row for each of their terms."""
+    documents = documents[np.flatnonzero(fold_of(documents) == fold)]
     masses, columns = layout.masses(documents.counts), layout.columns(documents.labels)
     copies = documents.copies.repeat(np.diff(masses.indptr)) * (masses.indices > 0)
     rows = counts.rows.searchsorted(masses.indices).astype(np.int32)
@@ -95,7 +96,7 @@ def hold_out(
         chosen = np.flatnonzero(row_folds == fold)
         part = matrix[chosen]
         needed, rows = np.unique(np.append(layout.row_of[part.indices], 0), return_inverse=True)
-        rest = without(counts.take(needed), layout, documents[np.flatnonzero(folds == fold)], fold)
+        rest = without(counts.take(needed), layout, documents, fold)
         if rest.documents < 1:
             continue
         rows = (rows * (rest.frequencies[rows] > 0))[:-1].astype(np.int32)

@@ -19,7 +19,7 @@ from training.tally import one_hot
 CALIBRATION = Calibration(known_gain=0.5)
 LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for being part of a keyword.
 MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
-SURENESS = 0.67  # The least threshold, as a part of the way from chance to certainty.
+SURENESS = 0.72  # The least threshold, as a part of the way from chance to certainty.
 MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
 
 
@@ -37,7 +37,7 @@ class KeywordLists:
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
         self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
 
-    def weights(self, layout: Layout) -> np.ndarray:
+    def weights(self, layout: Layout, model_idf: np.ndarray) -> np.ndarray:
         """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself."""
         columns, categories = layout.columns(self.labels), len(layout.categories)
         shares = (1 / np.bincount(self._word_rows)[self._word_rows]).astype(np.float32)
@@ -61,4 +61,5 @@ class KeywordLists:
         np.maximum.at(added, (entries.col, columns[entries.row]), entries.data)
         weights += added
         weights[0] = 0
-        return weights
+        # Other text changes the model's IDF, and must not change what a keyword is worth.
+        return weights * (idf / idf[0] / np.maximum(model_idf / model_idf[0], 0.05)).astype(np.float32)[:, None]

@@ -5,6 +5,7 @@ import logging
 from interests.model_folder import ModelFolder
 from interests.tables.problems import Problems
 from training.fitting import Fit
+from training.report import render
 from training.summary import summarise
 from training.tally import Tally
 
@@ -19,5 +20,20 @@ def publish(folder: ModelFolder, fit: Fit, tally: Tally, problems: Problems) -> 
     parts += [f"{len(tally.keywords):,} keywords"] * bool(tally.keywords)
     parts += [f"held-out accuracy {summary.metrics.accuracy:.3f}"] if summary.metrics else []
     line = ", ".join([*parts, f"abstains under {model.min_confidence:g}"])
-    folder.publish(model, line)
+    report = render(model.version, summary, tally.rows, _facts(fit), problems.describe())
+    folder.publish(model, line, report)
     log.info("Published %s: %s", model.version, line)
+    log.info("Its report is %s", folder.report_url(model.version))
+
+
+def _facts(fit: Fit) -> dict[str, str]:
+    model = fit.model
+    return {
+        "Terms": "words" if model.features.plain else "words and character n-grams",
+        "Segmenter": f"{model.features.segmenter} {model.header.segmenter_version}",
+        "Buckets in use": f"{len(model.buckets):,} of {model.features.size:,}",
+        "Mix": "; ".join(f"{weight:.2f} × {name}" for name, weight in fit.mix.items() if weight >= 0.005),
+        "Abstains under": f"{model.min_confidence:g}",
+        "Excluded": ", ".join(sorted(model.excluded)) or "none",
+        "Pinned queries": f"{len(model.header.pins):,}",
+    }

@@ -18,16 +18,16 @@ from scipy import sparse
 from interests.features import Features
 from interests.model import Model
 from interests.scoring import Calibration, best, softmax
-from training.counts import Counts, Layout, Table
+from training.counts import Counts, Layout
 from training.naive_bayes import centred
 from training.tally import Tally, tally_counts
 
 ROUNDS = 10
 WARY_ROUNDS = 4  # When many texts are of no category, later rounds add nothing.
-SAMPLE_ROWS = 10_000
+SAMPLE_ROWS = 30_000
 ALL_IN_SCOPE = 0.9
 GROWTH = 1.2  # How many more texts may be answered than the labelled data alone accounts for.
-SMOOTHING = 3.0
+SMOOTHING = 1.5
 LABELLED_WEIGHT = 2.0
 SPREAD = 3.0  # The standard deviation of a teacher's logits: soft enough for a wrong label to be revised.
 WARY_WEIGHT = 3.0
@@ -46,35 +46,35 @@ def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) ->
     """The share of the sample that belongs to some category.
 
     Half of the `held_out` labelled rows pass their own median confidence, so twice the share of the sample that passes
-    it are like them. Without such rows, it is the share that the model answers.
+    it are like them. Keyword lists have no such rows: there it is the share that the model answers, and some more.
     """
     confidence = _confidence(seed, sample)
-    bar, labelled_share = (seed.min_confidence, 1) if held_out is None else (np.median(best(held_out)[1]), 0.5)
-    share = GROWTH * float(np.mean(confidence >= bar)) / labelled_share
+    if held_out is None:
+        answered = float(np.mean(confidence >= seed.min_confidence))
+        # Short lists can double their reach and stay as precise. Long ones have few good texts left to win.
+        return answered * (1 + 1.5 * (1 - answered) ** 6)
+    share = GROWTH * 2 * float(np.mean(confidence >= np.median(best(held_out)[1])))
     return 1.0 if share >= ALL_IN_SCOPE else share
 
 
 def self_train(
-    texts: Texts,
-    sample: sparse.csr_array,
-    seed: Model,
-    share: float,
-    counts: Counts,
-    layout: Layout,
-) -> Table:
+    texts: Texts, sample: sparse.csr_array, seed: Model, share: float, counts: Counts, layout: Layout
+) -> np.ndarray:
+    """The weights that the texts add to `seed`, which was fitted to `counts`."""
     rounds = ROUNDS if share == 1 else WARY_ROUNDS
     teacher = _spread(seed, sample) if share == 1 else seed
     for number in range(1, rounds + 1):
-        log.info("Self-training, round %d of %d", number, rounds)
+        if counts.fold is None:
+            log.info("Self-training, round %d of %d", number, rounds)
         bar = 0.0 if share == 1 else least_confidence(teacher, sample, share)
         sums = texts(functools.partial(_expect, teacher=teacher, layout=layout, bar=bar))
-        table = functools.partial(_association, sums=sums, mass=sums.sum(axis=0, dtype=float), balance=share == 1)
+        weights = _association(sums, counts if share == 1 else None)
         if share == 1:
             header = msgspec.structs.replace(seed.header, calibration=Calibration(length_power=1))
-            teacher = _spread(dataclasses.replace(seed, header=header, weights=table(counts)), sample)
+            teacher = _spread(dataclasses.replace(seed, header=header, weights=weights), sample)
         else:
-            teacher = dataclasses.replace(seed, weights=seed.weights + WARY_WEIGHT * table(counts))
-    return table
+            teacher = dataclasses.replace(seed, weights=seed.weights + WARY_WEIGHT * weights)
+    return weights
 
 
 def least_confidence(model: Model, sample: sparse.csr_array, share: float) -> float:
@@ -106,23 +106,22 @@ def _expect(batches: Iterable[sparse.csr_array], teacher: Model, layout: Layout,
     return sums
 
 
-def _association(counts: Counts, sums: np.ndarray, mass: np.ndarray, balance: bool) -> np.ndarray:
+def _association(sums: np.ndarray, labelled: Counts | None) -> np.ndarray:
     """How much more of each term's mass went to a category than of all mass.
 
     This is Naive Bayes smoothed towards the whole text, to first order: a term that is found everywhere weighs nothing.
+    With `labelled` counts the result stands on its own, and categories are evened out so that none swallows another.
     """
-    own, mass = sums[counts.rows], mass.copy()
-    if balance:
-        own[:, :-1] += LABELLED_WEIGHT * counts.sums
-        mass[:-1] += LABELLED_WEIGHT * counts.mass
-    totals = np.einsum("ij->i", own)[:, None]
-    shares = (mass[:-1] / max(mass.sum(), 1)).astype(np.float32)
-    excess = (own[:, :-1] - totals * shares) / (totals + SMOOTHING)
-    return centred(excess / (shares * len(shares) + 1e-3) if balance else excess)
+    if labelled:
+        sums[:, :-1] += LABELLED_WEIGHT * labelled.sums
+    totals = np.einsum("ij->i", sums)[:, None]
+    shares = (sums[:, :-1].sum(axis=0, dtype=float) / max(totals.sum(dtype=float), 1)).astype(np.float32)
+    excess = (sums[:, :-1] - totals * shares) / (totals + SMOOTHING)
+    return centred(excess / (shares * len(shares) + 1e-3) if labelled else excess)
 
 
 def _spread(model: Model, sample: sparse.csr_array) -> Model:
-    spread = centred(model.logits(model.vectorise(sample))).std()
+    spread = centred(model.logits(model.vectorise(sample[:2_000]))).std()
     return dataclasses.replace(model, weights=model.weights * np.float32(SPREAD / max(spread, 1e-6)))
 
 

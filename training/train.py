@@ -11,18 +11,13 @@ from cyclopts import Parameter
 
 from interests.cache import DownloadSettings
 from interests.errors import UserError
-from interests.features import Features
 from interests.model_folder import ModelFolder
 from interests.settings import ModelPath
-from interests.tables.files import list_files
-from interests.tables.lines import decode
-from interests.text import Segmenter, segmenter_version
 from training.choices import Choices
 from training.cluster import UnlabelledTexts, spark_context, tally_corpus
 from training.corpus import Corpus, CorpusSettings, check_categories, find_corpus, find_unlabelled
 from training.tally import MAX_CATEGORIES, sample_rows
-
-MAX_WORD_FILE_BYTES = 64 << 20
+from training.terms import TermSettings
 
 Several = Annotated[Sequence[str], Parameter(consume_multiple=False)]
 
@@ -35,15 +30,12 @@ def train(
     starter: bool = False,
     unlabelled: Several = (),
     refine: bool = False,
-    plain: bool = False,
-    segmenter: Segmenter = "rjieba",
-    user_words: str | None = None,
-    stop_words: str | None = None,
     pins: str | None = None,
     exclude: Several = (),
     min_confidence: float | None = None,
-    reading: CorpusSettings = CorpusSettings(),  # noqa: B008
-    downloads: DownloadSettings = DownloadSettings(),  # noqa: B008
+    terms: TermSettings = TermSettings(),
+    reading: CorpusSettings = CorpusSettings(),
+    downloads: DownloadSettings = DownloadSettings(),
 ) -> None:
     """Fit a model to labelled documents or keyword lists, publish it as the current version, and print its name.
 
@@ -55,14 +47,6 @@ def train(
         Also learn from text without labels: a line per text, or a search log. May be repeated.
     refine
         Add a linear support vector machine, if held-out rows score better with it.
-    plain
-        Fit the textbook model: words only, 2^18 buckets, multinomial Naive Bayes with smoothing 1.
-    segmenter
-        What cuts text into words.
-    user_words
-        A file of words for the segmenter's dictionary, one a line.
-    stop_words
-        A file of words to ignore, one a line.
     pins
         A labelled file of exact queries, each of which always gets its category.
     exclude
@@ -70,34 +54,22 @@ def train(
     min_confidence
         Abstain under this probability. By default the threshold is chosen from the data.
     """
-    if plain and (refine or unlabelled):
-        raise UserError("--plain is the textbook model, which takes neither --refine nor --unlabelled.")
     if not paths and not starter:
         raise UserError("Name the files to train on, or pass --starter.")
     downloads.export()
-    segmenter_version(segmenter)
     folder = ModelFolder(model)
-    choices = Choices(
-        plain=plain,
-        segmenter=segmenter,
-        user_words=_words(user_words, reading),
-        stop_words=_words(stop_words, reading),
-        pins=_pins(pins, reading),
-        exclude=exclude,
-        min_confidence=min_confidence,
-    )
+    choices = Choices(pins=_pins(pins, reading), exclude=exclude, min_confidence=min_confidence)
     corpus = _corpus(paths, starter, reading)
     texts = find_unlabelled(unlabelled, reading) if unlabelled else None
-    keywords = corpus.keywords()
-    features = choices.features(keywords)
+    features = terms.features(corpus.keywords(), reading.encoding)
     if corpus.vectors:
-        if features not in (Features(), corpus.vectors.features) and not (plain and corpus.vectors.features.plain):
+        if terms != TermSettings() and features != corpus.vectors.features:
             raise UserError(
-                "Vectors are already cut into terms: --plain, --segmenter and word files cannot change that."
+                "Vectors are already cut into terms: --plain, --segmenter and word files cannot change them."
             )
         features = corpus.vectors.features
-        if features.plain and (refine or unlabelled):
-            raise UserError("These vectors hold the textbook's terms, which take neither --refine nor --unlabelled.")
+    if features.plain and (refine or unlabelled):
+        raise UserError("The textbook model, --plain, takes neither --refine nor --unlabelled.")
 
     log.info("Starting Spark")
     # What follows the pass over the corpus can be imported while this thread waits for the JVM.
@@ -136,12 +108,6 @@ def _corpus(paths: Sequence[str], starter: bool, reading: CorpusSettings) -> Cor
     if own.vectors:
         raise UserError("Vectors, whose words are gone, cannot be mixed with --starter.")
     return Corpus([*own.sources, *lists.sources], own.problems)
-
-
-def _words(path: str | None, reading: CorpusSettings) -> list[str]:
-    """The first field of each line, so that a jieba dictionary, with its counts and tags, can be used as it is."""
-    texts = [decode(file.read(MAX_WORD_FILE_BYTES), reading.encoding)[0] for file in list_files(path)] if path else []
-    return [line.split()[0] for text in texts for line in text.splitlines() if line.strip()]
 
 
 def _pins(path: str | None, reading: CorpusSettings) -> list[tuple[str, str]]:

@@ -14,7 +14,9 @@ def list_versions(*, model: ModelPath) -> None:
     folder = ModelFolder(model)
     current = folder.current_version()
     for version in folder.versions():
-        print(f"{'*' if version.name == current else ' '} {version.name}  {version.summary}")
+        print(
+            f"{'*' if version.name == current else ' '} {version.name}  {version.published:%Y-%m-%d %H:%M} UTC  {version.summary}"
+        )
 
 
 @app.command
