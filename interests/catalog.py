@@ -71,5 +71,5 @@ class Catalog:
         if fixed.half_life_ms != half_life_ms:
             raise UserError(
                 f"{where} have a half-life of {timedelta(milliseconds=fixed.half_life_ms)}, and another would mix "
-                f"meanings. Pass --half-life {fixed.half_life_ms / 1000:.10g}s, or build new ones under another --prefix."
+                f"meanings. Pass --half-life {fixed.half_life_ms / 1000:.10g}s, or begin anew under another --prefix."
             )

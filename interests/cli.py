@@ -3,13 +3,16 @@
 import logging
 import os
 import sys
+import tomllib
 from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, CycloptsError, Parameter, config
+from cyclopts import App, ArgumentCollection, CycloptsError, Parameter, config
 
-from interests.errors import UserError
+from interests.errors import Interrupted, UserError
 
 # name: (where it lives, the extra that it needs, its line in --help)
 COMMANDS = {
@@ -21,7 +24,7 @@ COMMANDS = {
     "tfidf": ("training.tfidf.command:tfidf", "spark", "Export TF-IDF vectors or keywords."),
     "model": ("training.versions:app", "model", "List model versions, or switch to one."),
     "stream": ("streaming.stream:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
-    "backfill": ("streaming.backfill:backfill", "spark", "Fold a historical search log into profiles."),
+    "backfill": ("streaming.backfill.command:backfill", "spark", "Fold a historical search log into profiles."),
     "send": ("streaming.send:send", "jobs", "Produce a search log to Kafka."),
     "show": ("streaming.show:show", "all", "Print users' profiles."),
     "forget": ("streaming.forget:forget", "jobs", "Erase users' profiles."),
@@ -30,6 +33,7 @@ COMMANDS = {
     "dashboard": ("streaming.dashboard.command:dashboard", "dashboard", "Serve the live dashboard."),
     "doctor": ("streaming.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
 }
+NEAR_MISS = 0.87
 OWN_PACKAGES = ("interests", "streaming", "training")
 
 app = App(
@@ -54,10 +58,24 @@ def _dispatch(
     # Earlier sources win: flags, then variables, then the file. One file serves every command.
     app.config = [config.Env("INTERESTS_", command=False)]
     if settings:
-        if not settings.is_file():
-            raise UserError(f"There is no settings file {settings}.")
-        app.config = [*app.config, config.Toml(settings, use_commands_as_keys=False, allow_unknown=True)]
+        app.config = [*app.config, partial(_from_file, settings)]
     return app(tokens)
+
+
+def _from_file(path: Path, command: App, names: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Other commands' keys are passed over, but not a near miss of one of this command's."""
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the settings file {path}: {error}") from error
+    known = {name.removeprefix("--") for argument in arguments for name in argument.names}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            raise UserError(f"{path} has a table [{key}]. Put every setting at the top level.")
+        spelled = key.replace("_", "-")
+        if spelled not in known and (meant := get_close_matches(spelled.lower(), known, 1, NEAR_MISS)):
+            raise UserError(f"{path} has a setting {key}, which does not exist. Did you mean {meant[0]}?")
+    config.Dict(values, source=str(path), use_commands_as_keys=False, allow_unknown=True)(command, names, arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -68,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         sys.exit(app.meta(arguments, exit_on_error=False, print_error=False))
-    except (UserError, CycloptsError) as error:
+    except (UserError, Interrupted, CycloptsError) as error:
         message = str(error)
     except ImportError as error:
         missing = (error.name or getattr(error.__cause__, "name", None) or "").partition(".")[0]

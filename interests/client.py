@@ -41,7 +41,7 @@ class Client:
         return [_profile(value) for values in pipeline.execute() for value in values]
 
     def forget(self, users: Iterable[User]) -> None:
-        """Erase every search up to now. The stream copies the erasure to Kafka within seconds, or when it next starts."""
+        """Erase every search up to now. The stream copies that to Kafka within seconds, or at its next start."""
         users = _several(users)
         pipeline = self._redis.pipeline(transaction=False)
         for user, profile in zip(users, self.get_many(users), strict=True):

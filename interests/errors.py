@@ -6,4 +6,4 @@ class UserError(Exception):
 
 
 class Interrupted(Exception):
-    """Redis or Kafka changed under a write. Nothing wrong was stored; start again from what Redis holds."""
+    """Something changed or failed under a write. Nothing wrong was stored; start again from what Redis holds."""

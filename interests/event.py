@@ -1,5 +1,6 @@
 """Kafka records to searches: who, what and when, or the reason why not."""
 
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -124,7 +125,7 @@ class EventParser:
 def _fault(error: Exception) -> str:
     if isinstance(error, msgspec.ValidationError):
         return "wrong_type"
-    return "bad_text" if isinstance(error, UnicodeError) or "surrogate" in str(error) else "bad_json"
+    return "bad_text" if re.search("utf-8|surrogate", str(error), re.IGNORECASE) else "bad_json"
 
 
 def _struct(paths: list[list[str]]) -> Any:

@@ -1,12 +1,9 @@
 """The checkpoint: a record outside Redis of what Redis should hold."""
 
-import secrets
-from urllib.parse import quote
-
-import fsspec
 import msgspec
 
-from interests.errors import UserError
+from interests.errors import Interrupted, UserError
+from interests.folder import Folder
 
 FORMAT = 1
 
@@ -21,22 +18,17 @@ class Entries(msgspec.Struct):
 
 
 class Ledger:
-    def __init__(self, folder: str, prefix: str) -> None:
-        self._name = f"{folder.rstrip('/')}/{quote(prefix)}.json"
-        self._saved = b""
+    def __init__(self, url: str, prefix: str) -> None:
+        self._folder = Folder(url, "checkpoint")
+        self._name = f"{prefix.replace(':', '+')}.json"  # HDFS allows no colon.
+        self._saved = self._folder.read(self._name)
+        where = f"{self._folder.url}/{self._name}"
         try:
-            self._files, self._path = fsspec.url_to_fs(self._name, use_listings_cache=False)
-            self._files.makedirs(self._path.rpartition("/")[0], exist_ok=True)
-            stored = self._files.cat_file(self._path) if self._files.exists(self._path) else b"{}"
-            self.entries = msgspec.json.decode(stored, type=Entries)
-            if self.entries.format == FORMAT:
-                self.save()
+            self.entries = Entries() if self._saved is None else msgspec.json.decode(self._saved, type=Entries)
         except msgspec.DecodeError as error:
-            raise UserError(f"{self._name} is damaged ({error}). Delete it: the job resumes from Redis.") from error
-        except Exception as error:  # Each file system's client has errors of its own.
-            raise UserError(f"Cannot use the checkpoint {folder}: {error}") from error
+            raise UserError(f"{where} is damaged ({error}). Delete it: the job resumes from Redis.") from error
         if self.entries.format != FORMAT:
-            raise UserError(f"{self._name} has format {self.entries.format}, from a later release. Upgrade this job.")
+            raise UserError(f"{where} has format {self.entries.format}, from a later release. Upgrade this job.")
 
     def advance(self, offsets: dict[str, int]) -> None:
         reached = self.entries.reached
@@ -44,8 +36,8 @@ class Ledger:
 
     def save(self) -> None:
         if (data := msgspec.json.encode(self.entries)) != self._saved:
-            self._files.makedirs(self._path.rpartition("/")[0], exist_ok=True)
-            draft = f"{self._path}.{secrets.token_hex(4)}.tmp"
-            self._files.pipe_file(draft, data)
-            self._files.mv(draft, self._path)
+            try:
+                self._folder.replace(self._name, data)
+            except UserError as error:
+                raise Interrupted(str(error)) from error
             self._saved = data

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from pyspark import AccumulatorParam, SparkFiles
-from pyspark.errors import PySparkException, StreamingQueryException
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -63,7 +63,7 @@ class Query:
     def finished(self) -> tuple[int, dict[str, int]]:
         """The last whole batch, and where it ended in each source. Raises if the query has died."""
         if not self._query.isActive:
-            raise _cause(self._query.exception())
+            raise cause_of(self._query.exception())
         # One call, where `lastProgress` makes a hundred.
         last = self._query._jsq.lastProgress()
         progress = json.loads(last.json()) if last else {}
@@ -124,7 +124,8 @@ def _place(partitions: list[Partition]) -> Column:
     return first + F.col("partition")
 
 
-def _cause(failure: StreamingQueryException | None) -> Exception:
+def cause_of(failure: Exception | None) -> Exception:
+    """The gist of a failed job's trace, as our own error where it began as one."""
     text = str(failure or "the query was stopped")
     if ours := re.search(r"interests\.errors\.(Interrupted|UserError): (.*)", text):
         return Interrupted(ours[2]) if ours[1] == "Interrupted" else UserError(ours[2])

@@ -1,0 +1,1 @@
+"""Folding historical search logs into profiles."""

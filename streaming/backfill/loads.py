@@ -1,0 +1,62 @@
+"""Which files count as one source of searches.
+
+The files first given together form a load, and a user's searches in it are numbered by time. That number serves as
+the offset, so a profile needs one mark for each load and not for each file.
+"""
+
+import logging
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+
+from interests.catalog import Catalog
+from interests.errors import UserError
+from streaming.backfill.survey import Survey
+
+log = logging.getLogger(__name__)
+
+
+class Load(msgspec.Struct):
+    files: dict[str, str]
+    """A name for each digest."""
+    spans: list[tuple[int, int]]
+
+
+def assign(surveys: Sequence[Survey], catalog: Catalog, accept_overlap: bool) -> dict[str, str]:
+    """The load of each digest that is to be applied. A new load is stored first."""
+    fields = catalog.read()
+    loads = {
+        name: msgspec.json.decode(text, type=Load) for name, text in fields.items() if name.startswith("backfill:")
+    }
+    new = {survey.digest: survey for survey in surveys if survey.span}
+    assigned = {}
+    for name, load in loads.items():
+        again = [new.pop(digest) for digest in load.files if digest in new]
+        if len(again) == len(load.files):
+            assigned |= dict.fromkeys(load.files, name)
+        elif again and f"done:{name}" in fields:
+            log.info("Already counted: %s", ", ".join(survey.name for survey in again))
+        elif again:
+            raise UserError(f"An unfinished backfill had these files. Give them all: {', '.join(load.files.values())}")
+    if not new:
+        return assigned
+
+    spans = {survey.name: survey.span for survey in new.values() if survey.span}
+    for load in [] if accept_overlap else loads.values():
+        for file, (first, last) in spans.items():
+            for earlier, (begin, end) in zip(load.files.values(), load.spans, strict=True):
+                if first <= end and begin <= last:
+                    raise UserError(
+                        f"{file} covers times that the backfill of {earlier} covered, so searches in both would "
+                        "count twice. Cut those rows out or, if the two share no search, pass --accept-overlap."
+                    )
+    name = "backfill:" + blake2b("".join(sorted(new)).encode(), digest_size=8).hexdigest()
+    load = Load({digest: survey.name for digest, survey in new.items()}, [s.span for s in new.values() if s.span])
+    catalog.put(name, msgspec.json.encode(load).decode())
+    return assigned | dict.fromkeys(new, name)
+
+
+def finish(assigned: dict[str, str], catalog: Catalog) -> None:
+    for name in set(assigned.values()):
+        catalog.put(f"done:{name}", "")

@@ -1,0 +1,53 @@
+from difflib import get_close_matches
+
+import pytest
+
+from interests.cli import COMMANDS, NEAR_MISS, app, main
+
+
+def outcome(capsys, *arguments):
+    with pytest.raises(SystemExit) as stopped:
+        main(list(map(str, arguments)))
+    return stopped.value.code or 0, *capsys.readouterr()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(capsys, command):
+    status, out, _ = outcome(capsys, command, "--help")
+    assert (status, f"Usage: interests {command}" in out) == (0, True)
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(capsys, monkeypatch, tmp_path, redis_server):
+    file = tmp_path / "interests.toml"
+    file.write_text(f'redis = "{redis_server.url}"\nprefix = "from-file"\nhalf-life = "3d"\n')
+    assert "'from-file'" in outcome(capsys, "status", "--config", file)[1]
+    monkeypatch.setenv("INTERESTS_PREFIX", "from-variable")
+    assert "'from-variable'" in outcome(capsys, "status", "--config", file)[1]
+    assert "'from-flag'" in outcome(capsys, "status", "--config", file, "--prefix", "from-flag")[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("max_lags = 3", "Did you mean max-lag"), ("[stream]\ntop = 3", "stream"), ("prefix = ", "line 1")],
+)
+def test_a_mistake_in_the_file_is_named(capsys, tmp_path, redis_server, text, cause):
+    (tmp_path / "bad.toml").write_text(text + "\n")
+    status, out, error = outcome(capsys, "status", "--config", tmp_path / "bad.toml", "--redis", redis_server.url)
+    assert (status, out, cause in error) == (2, "", True)
+
+
+def test_no_real_setting_is_taken_for_a_slip_of_another_commands():
+    commands = [app[name] for name in COMMANDS if name != "model"]
+    names = [
+        {name[2:] for a in c.assemble_argument_collection() for name in a.names if name[:2] == "--"} for c in commands
+    ]
+    everything = set().union(*names)
+    assert {
+        key for known in names for key in everything - known if get_close_matches(key, known, 1, NEAR_MISS)
+    } == set()
+
+
+@pytest.mark.parametrize("arguments", [["nope"], ["show"], ["show", "u", "--nope"], ["show", "u", "--prefix", "{a}"]])
+def test_a_mistake_gets_one_message_and_status_2(capsys, arguments):
+    status, out, error = outcome(capsys, *arguments)
+    assert (status, out, error.startswith("error: "), "Traceback" in error) == (2, "", True, False)

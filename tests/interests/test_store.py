@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from redis.crc import key_slot
+
+from interests.errors import Interrupted
+from interests.markers import Markers
+from interests.store import Store, Write
+from tests.streaming.topologies import Cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+def store_at(prefix, offset):
+    return Store(prefix.redis, Markers(prefix.redis, prefix.keys).settle({"source": offset}, {}))
+
+
+def append(rows, old):
+    return np.arange(len(rows)), [(value or b"") + b"x" for value in old]
+
+
+def roll_back(node):
+    node.execute_command("DEBUG", "RELOAD", "NOSAVE")
+
+
+def test_a_value_changed_between_read_and_write_is_read_again(prefix):
+    keys = [prefix.keys.user(n) for n in range(3)]
+    prefix.redis.mset({keys[0]: "a", keys[1]: "b"})
+    intrusions = iter([{keys[1]: "B", keys[2]: "C"}])
+
+    def change(rows, old):
+        for intrusion in intrusions:
+            prefix.redis.mset(intrusion)
+        return append(rows, old)
+
+    Write(store_at(prefix, 0)).update(keys, change, 60_000)
+    assert prefix.redis.mget(keys) == [b"ax", b"Bx", b"Cx"]
+
+
+def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
+    prefix = new_prefix(cluster.url)
+    write = Write(store_at(prefix, 5))
+    cluster.nodes[1].save()
+    write.update([prefix.keys.user(n) for n in range(100)], append, 60_000)
+    roll_back(cluster.nodes[1])
+    with pytest.raises(Interrupted, match="lost part of a write"):
+        write.commit({"source": 9})
+    assert Markers(prefix.redis, prefix.keys).applied("source") == 5
+
+
+def test_progress_follows_slots_to_a_new_shard_and_is_void_if_that_shard_forgets_them(new_prefix, cluster):
+    prefix = new_prefix(cluster.url)
+    store = store_at(prefix, 5)
+    cluster.nodes[2].save()
+    cluster.move(key_slot(store.markers[0].encode()), 2)
+    cluster.move(7, cluster.add_node())
+    with pytest.raises(Interrupted, match="shards have changed"):
+        store.refresh()
+    assert Markers(prefix.redis, prefix.keys).applied("source") == 5
+
+    Write(store_at(prefix, 0)).commit({"source": 9})
+    assert Markers(prefix.redis, prefix.keys).applied("source") == 9
+    roll_back(cluster.nodes[2])  # To before it owned the first slot: no offset vouches for that slot's past.
+    assert Markers(prefix.redis, prefix.keys).applied("source") is None

@@ -1,0 +1,67 @@
+import shutil
+import signal
+
+import pytest
+
+from interests.jvm import installed_spark
+from tests.processes import survivors
+
+
+def test_a_killed_python_worker_is_replaced(live):
+    with live.wire.mid_write(live.produce):
+        workers = [process for process in live.job.family("pyspark.worker") if not process.children()]
+        assert workers
+        for worker in workers:
+            worker.kill()
+    live.check("the Python workers killed")
+
+
+def test_two_copies_of_the_job_count_each_search_once(live):
+    twin = live.start()
+    while "batch 3:" not in twin.output:
+        assert twin.running
+        live.produce(1000)
+    twin.stop()
+    live.check("two copies of the job at once")
+    assert twin.process.returncode == 0
+    assert "replayed_or_erased" in twin.output + live.job.output
+
+
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)], ids=lambda how: how.name
+)
+def test_spark_submit_killed_in_mid_batch_leaves_no_orphan_and_resumes(own, spark_environment, how):
+    own.produce(8000)
+    with own.wire.mid_write(lambda: own.start(submit=[], environment=spark_environment)):
+        job = own.jobs[0]
+        family = job.family()
+        job.process.send_signal(how)
+        job.ends()
+    assert len(family) >= 3
+    assert survivors(family) == []
+    own.produce(1000)
+    own.drain()
+    own.check(f"{how.name} of spark-submit in mid-batch")
+
+
+@pytest.mark.slow
+def test_a_checkpoint_deleted_after_a_kill_changes_nothing(own):
+    own.produce(8000)
+    with own.wire.mid_write(own.start):
+        own.jobs[0].kill()
+    shutil.rmtree(own.folder / "checkpoint")
+    own.drain()
+    own.check("the job killed and its checkpoint deleted")
+
+
+@pytest.mark.slow
+def test_a_killed_executor_is_replaced(own, spark_environment):
+    cluster = ["--master", "local-cluster[2,1,1024]"]
+    environment = spark_environment | {"SPARK_SCALA_VERSION": installed_spark().scala_version}
+    own.produce(8000)
+    with own.wire.mid_write(lambda: own.start(submit=cluster, environment=environment)):
+        executors = own.jobs[0].family("CoarseGrainedExecutorBackend")
+        assert executors
+        for executor in executors:
+            executor.kill()
+    own.check("the executors killed")

@@ -1,0 +1,65 @@
+"""A relay in front of a real Redis, which can stop the job at an exact point in a batch."""
+
+import socket
+import threading
+from contextlib import contextmanager, suppress
+
+WRITE_STEP = b"\r\nwrite\r\n"
+
+
+class Wire:
+    def __init__(self, port):
+        self._port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._armed, self._lose = threading.Semaphore(0), False
+        self._holding, self._released = threading.Event(), threading.Event()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    @contextmanager
+    def mid_write(self, cause, lose_reply=False):
+        """Call `cause`. The body runs once Redis has applied a write of profiles, and before the job hears so."""
+        self._lose = lose_reply
+        self._holding.clear()
+        self._released.clear()
+        self._armed.release()
+        cause()
+        assert self._holding.wait(240), "The job wrote nothing."
+        try:
+            yield
+        finally:
+            self._released.set()
+
+    def close(self):
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                job, _ = self._listener.accept()
+                threading.Thread(target=self._relay, args=(job,), daemon=True).start()
+
+    def _relay(self, job):
+        with suppress(OSError), job, socket.create_connection(("127.0.0.1", self._port)) as redis:
+            hold = threading.Event()
+            for end in (job, redis):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=self._replies, args=(redis, job, hold), daemon=True).start()
+            while data := job.recv(1 << 20):
+                if WRITE_STEP in data and self._armed.acquire(blocking=False):
+                    hold.set()
+                redis.sendall(data)
+            redis.shutdown(socket.SHUT_RDWR)
+
+    def _replies(self, redis, job, hold):
+        with suppress(OSError):
+            while data := redis.recv(1 << 20):
+                if hold.is_set():
+                    hold.clear()
+                    self._holding.set()
+                    self._released.wait()
+                    if self._lose:
+                        break
+                job.sendall(data)
+        with suppress(OSError):
+            job.shutdown(socket.SHUT_RDWR)

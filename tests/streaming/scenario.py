@@ -1,0 +1,144 @@
+"""A topic, a prefix and real stream jobs, with a record of every search that was sent."""
+
+import os
+import random
+import sys
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.errors import KafkaError
+
+from interests.client import Client
+from interests.connection import REDIS_ERRORS, connect
+from interests.settings import KafkaSettings
+from streaming.brokers import Brokers
+from streaming.local.tether import Tethered
+from tests.reference import assert_profiles, expected_profiles, lost_and_doubled, stored_profiles
+from tests.searches import as_json, small_model, some_searches
+
+JOB = Path(__file__).parents[2] / "streaming" / "job.py"
+FAULT_TABLE = []
+
+
+def eventually(condition, seconds=240, explain=str):
+    """The limit only ends a test that has hung."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(*REDIS_ERRORS, KafkaError):
+            if result := condition():
+                return result
+        time.sleep(0.1)
+    raise AssertionError(f"It never happened.\n{explain()}")
+
+
+class Job(Tethered):
+    @property
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+    def family(self, named=""):
+        """The job's processes whose command line holds that text."""
+        root = psutil.Process(self.process.pid)
+        found = []
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                found += [process] if named in " ".join(process.cmdline()) else []
+        return found
+
+    def says(self, text, times=1):
+        eventually(lambda: self.output.count(text) >= times or not self.running, explain=self.last_words)
+        assert self.output.count(text) >= times, self.last_words()
+
+    def ends(self):
+        return self.process.wait(240)
+
+
+class Scenario(ExitStack):
+    def __init__(self, folder, kafka, redis_url, job_url=None):
+        super().__init__()
+        self.folder, self.kafka, self.redis_url, self.job_url = folder, kafka, redis_url, job_url or redis_url
+        self.name = f"t{uuid.uuid4().hex[:12]}"
+        self.topics = [self.name]
+        self.model = small_model(folder / "model")
+        self.sent, self.jobs, self.random = [], [], random.Random(7)
+        kafka.create_topic(self.name)
+        self.admin = self.enter_context(KafkaAdminClient(bootstrap_servers=kafka.address))
+        self.brokers = Brokers(KafkaSettings(kafka=kafka.address))
+        self.callback(self.brokers.close)
+
+    def produce(self, searches=4000, topic=None, producer=None, counts=True):
+        """Half of the records are keyed by user; the rest fall on any partition."""
+        searches = some_searches(self.random, searches) if isinstance(searches, int) else searches
+        own = producer or KafkaProducer(bootstrap_servers=self.kafka.address, linger_ms=200, batch_size=1 << 18)
+        topic = topic or self.name
+        partitions = sorted(own.partitions_for(topic))
+        receipts = [
+            own.send(topic, as_json(search), search[0].encode())
+            if self.random.random() < 0.5
+            else own.send(topic, as_json(search), partition=self.random.choice(partitions))
+            for search in searches
+        ]
+        own.flush() if producer else own.close()
+        assert all(receipt.succeeded() for receipt in receipts)
+        self.sent += searches if counts else []
+        return searches
+
+    def arguments(self, **changes):
+        settings = {
+            "model": self.folder / "model",
+            "kafka": self.kafka.address,
+            "topic": ",".join(self.topics),
+            "redis": self.job_url,
+            "prefix": self.name,
+            "checkpoint": self.folder / "checkpoint",
+            "metrics": "127.0.0.1:0",
+        }
+        return [f"--{name.replace('_', '-')}={value}" for name, value in (settings | changes).items() if value]
+
+    def start(self, *flags, submit=None, environment=os.environ, **changes):
+        """`submit` holds the arguments of spark-submit, to launch the job with that."""
+        launch = [sys.executable, "-m", "interests", "stream"] if submit is None else ["spark-submit", *submit, JOB]
+        log = self.folder / f"job-{len(self.jobs)}.log"
+        job = Job([*launch, *self.arguments(**changes), *flags], log, environment)
+        self.callback(job.kill)
+        self.jobs.append(job)
+        return job
+
+    def drain(self, *flags, **options):
+        job = self.start("--until-caught-up", *flags, **options)
+        assert job.ends() == 0, job.last_words(40)
+        return job
+
+    def status(self):
+        with Client(self.redis_url, self.name) as client:
+            return client.status()
+
+    def settle(self):
+        """Wait for two fresh heartbeats with no lag: the first may rest on offsets read before the last record."""
+        since = time.time() * 1000
+        for _ in range(2):
+            since = eventually(lambda since=since: self._idle_after(since), explain=self.jobs[-1].last_words)
+
+    def stored(self):
+        with connect(self.redis_url) as redis:
+            return stored_profiles(redis, self.name)
+
+    def check(self, fault=None, expected=None):
+        """Every profile is what one undisturbed pass over the searches gives."""
+        if any(job.running for job in self.jobs):
+            self.settle()
+        stored, expected = self.stored(), expected or expected_profiles(self.model, self.sent)
+        counted = sum(profile["searches"] for profile in expected.values())
+        assert counted
+        if fault:
+            FAULT_TABLE.append((fault, counted, *lost_and_doubled(stored, expected)))
+        assert_profiles(stored, expected)
+
+    def _idle_after(self, since):
+        assert any(job.running for job in self.jobs), self.jobs[-1].last_words(40)
+        status = self.status()
+        return status and status.state == "running" and status.at > since and not status.lag and status.at
