@@ -68,7 +68,7 @@ def _review(java: Java, class_path: list[Path], recording: Path) -> None:
 
 
 def _classes(listing: Path) -> dict[str, None]:
-    """The entries in order, without the numbers that newer Javas give them, and without a last line still half written."""
+    """The entries in order, less the numbers that newer Javas give them and a last line still half written."""
     lines = listing.read_text(errors="replace").split("\n")[:-1]
     return dict.fromkeys(line.partition(" id: ")[0] for line in lines if " source: " not in line)
 

@@ -102,6 +102,7 @@ def spark_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": "/tmp",  # A socket's whole path may have only about 100 bytes.
         "spark.python.daemon.module": "interests.worker_daemon" if spark.from_pip else "pyspark.daemon",
         **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
     }

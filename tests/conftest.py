@@ -85,3 +85,10 @@ def run():
         return subprocess.run(command, env=environment, timeout=timeout, **options)
 
     return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    if rows := getattr(sys.modules.get("tests.streaming.scenario"), "FAULT_TABLE", None):
+        terminalreporter.section("faults")
+        for row in [("fault", "searches", "lost", "doubled"), ("---",) * 4, *rows]:
+            terminalreporter.line(f"| {' | '.join(map(str, row))} |")

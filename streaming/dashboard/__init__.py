@@ -1,0 +1,1 @@
+"""The live dashboard: a page on loopback that reads Redis and the model."""

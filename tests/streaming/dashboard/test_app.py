@@ -1,0 +1,83 @@
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+import requests
+
+from interests.settings import RedisSettings
+from streaming.dashboard.app import Dashboard
+from streaming.dashboard.command import serving
+from streaming.local.redis_server import RedisServer
+from tests.models import publish
+
+SEARCH = {"user": "u1", "query": "猫粮"}
+
+
+def test_a_profile_comes_with_its_weight_decayed_to_now(address, markup):
+    answer = requests.get(f"{address}api/profile", {"user": markup}).json()
+    assert answer["profile"]["searches"] == 4 and 0 < answer["weight_now"] <= 2
+
+
+def test_a_query_is_classed_by_the_newest_model_version(address, tmp_path):
+    def best():
+        return requests.post(f"{address}api/classify", json=SEARCH).json()["result"]["top"][0]["category"]
+
+    assert best() == "萌宠"
+    publish(tmp_path / "model", [("cats", "猫粮"), ("cars", "轮胎")])
+    assert best() == "cats"
+
+
+def test_outside_the_demo_no_search_can_be_sent(address):
+    assert requests.post(f"{address}api/search", json=SEARCH).status_code == 403
+
+
+def test_only_the_pages_own_well_formed_posts_reach_kafka(store):
+    sent = []
+    with serving(Dashboard(store, None, lambda *search: sent.append(search))) as address:
+        as_json = {"Content-Type": "application/json"}
+        for status, request in [
+            (403, {"json": SEARCH, "headers": {"Origin": "http://other.example"}}),
+            (403, {"json": SEARCH, "headers": {"Host": "rebound.example", "Origin": "http://rebound.example"}}),
+            (415, {"data": SEARCH}),
+            (413, {"json": {"query": "猫" * 20_000}}),
+            (400, {"json": SEARCH | {"query": "a" * 2049}}),
+            (400, {"json": SEARCH | {"query": "\ud800"}}),
+            (400, {"json": SEARCH | {"user": " "}}),
+            (400, {"data": b'{"query": "\xff"}', "headers": as_json}),
+            (200, {"json": SEARCH, "headers": {"Origin": address.rstrip("/")}}),
+        ]:
+            assert requests.post(f"{address}api/search", **request).status_code == status, request
+    assert sent == [("u1", "猫粮")]
+
+
+def test_a_page_under_another_name_cannot_read_profiles(address, markup):
+    answer = requests.get(f"{address}api/profile", {"user": markup}, headers={"Host": "rebound.example"})
+    assert answer.status_code == 403
+
+
+def test_an_outage_of_redis_is_reported_and_then_forgotten(tmp_path):
+    with RedisServer(tmp_path) as server, serving(Dashboard(RedisSettings(redis=server.url), None)) as address:
+        server.kill()
+        answer = requests.get(f"{address}api/overview")
+        assert answer.status_code == 503 and "Cannot use Redis" in answer.text
+        server.start()
+        assert requests.get(f"{address}api/overview").json()["status"] is None
+
+
+def test_the_command_serves_on_loopback_until_interrupted(store):
+    arguments = ["dashboard", "--redis", store.redis, "--prefix", store.prefix, "--port", "0"]
+    with subprocess.Popen([sys.executable, "-m", "interests", *arguments], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert requests.get(f"{server.stdout.readline().strip()}api/overview").json()["status"]["lag"] == 3400
+            assert {each.laddr.ip for each in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert server.returncode == 130
+
+
+@pytest.mark.parametrize("wrong", ["--port", "--model"])
+def test_a_taken_port_or_a_missing_model_gets_one_message(run, redis_server, tmp_path, wrong):
+    done = run("dashboard", "--redis", redis_server.url, wrong, redis_server.port if wrong == "--port" else tmp_path)
+    assert done.returncode == 2 and wrong in done.stderr and "Traceback" not in done.stderr
