@@ -10,7 +10,7 @@ from interests.tables import json_records
 from interests.tables.columns import Role
 from interests.tables.delimited import split_records
 from interests.tables.files import DamagedFile, File
-from interests.tables.lines import DAMAGE, head, number_lines
+from interests.tables.lines import DAMAGE, garbled, head, number_lines
 from interests.tables.table import Table, as_text, json_lines, sheets
 
 SAMPLE_ROWS = 2_000
@@ -70,8 +70,13 @@ def inspect(file: File, roles: Sequence[Role], encoding: str | None) -> Head:
 
 def _check_decoded(file: File, lines: pl.Series) -> None:
     beyond_ascii = lines.filter(lines.str.contains(r"[^\x00-\x7f]"))
-    if beyond_ascii.str.contains(DAMAGE).sum() > max(len(beyond_ascii) / 2, min(len(lines) / 2, 10)):
-        raise DamagedFile(file, "it is damaged, or not in UTF-8, GB18030 or UTF-16. Name its encoding with --encoding")
+    damaged = beyond_ascii.str.contains(DAMAGE).sum() > max(len(beyond_ascii) / 2, min(len(lines) / 2, 10))
+    if damaged or garbled("".join(beyond_ascii)):
+        raise DamagedFile(
+            file,
+            "it has damaged bytes, or is not in UTF-8, GB18030 or UTF-16. With its encoding named, as in --encoding "
+            "gb18030, big5 or cp1252, only damaged rows are left out",
+        )
     if lines.str.count_matches("\0").sum() > lines.str.len_chars().sum() / 10:
         raise DamagedFile(file, "it is not text, or is UTF-16 with no byte-order mark (then use --encoding utf-16-le)")
 
@@ -91,7 +96,7 @@ def _parquet(file: File) -> Layout:
 def _json(file: File, encoding: str, text: str, lines: pl.DataFrame) -> Layout | None:
     table = Table(file, "json lines", (), encoding)
     texts = json_lines(lines)["text"]
-    if re.match(r"\s*\[\s*\{", text):
+    if re.match(r'\s*\[\s*\{\s*"', text):
         table = replace(table, format="json array")
         texts = next(json_records.read_array(file, encoding))["text"].head(SAMPLE_ROWS)
     objects = json_records.parse_lines(texts)
@@ -117,7 +122,8 @@ def _grid(table: Table, records: pl.DataFrame, roles: Sequence[Role]) -> tuple[t
     full = next((at for at, count in enumerate(top["filled"]) if count >= width), 0)
     at = named.index(max(named)) if max(named) > 1 else full
     regular = (rows["filled"].slice(full) == width).sum() >= 0.7 * (len(rows) - full)
-    if named[at] > 1 or (named[at] and regular and (top["filled"][at] > 1) == (width > 1)):
+    fits = regular and (top["filled"][at] > 1) == (width > 1)
+    if named[at] > 1 or (named[at] and fits and not _recurs(rows.slice(at), roles)):
         names = tuple(cell.strip() for cell in top["cells"][at][: top["filled"][at]])
         table = replace(table, names=names, first_line=top["line"][at] + 1)
         rank = (named[at], len(names) > 1, False)
@@ -129,3 +135,11 @@ def _grid(table: Table, records: pl.DataFrame, roles: Sequence[Role]) -> tuple[t
     cells = rows.filter(pl.col("line") >= table.first_line)["cells"]
     sample = [cells.list.get(at, null_on_oob=True).str.strip_chars() for at in range(len(table.names))]
     return rank, Layout(table, sample)
+
+
+def _recurs(rows: pl.DataFrame, roles: Sequence[Role]) -> bool:
+    """Whether the first row's usual name is also a value further down its column."""
+    first = rows["cells"][0].to_list()
+    others = rows.filter(pl.col("text") != rows["text"][0])["cells"]
+    named = [at for role in roles for at in Role(role.name, role.usual).candidates(first)]
+    return len(first) > 1 and any((others.list.get(at, null_on_oob=True) == first[at]).any() for at in named)

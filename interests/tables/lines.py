@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -41,6 +42,12 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
         return data.decode(encoding, "mark-damage").removeprefix("\ufeff"), encoding
     except LookupError:
         raise UserError(f"There is no encoding {encoding!r}. Try utf-8, gb18030, big5, utf-16 or cp1252.") from None
+
+
+def garbled(text: str) -> bool:
+    """Whether this is Big5 or the like, which passes for GB18030 but comes out full of private-use characters."""
+    start = text[:10_000].replace("\ue5e5", "")  # Old Chinese web pages use that one as a space.
+    return len(re.findall("[\ue000-\uf8ff]", start)) > 0.05 * len(start) + 2
 
 
 def head(file: File, encoding: str | None) -> tuple[str, str]:

@@ -71,6 +71,12 @@ class SearchLog:
 
     def _rows(self, problems: Problems, others: dict[str, int]) -> Iterator[pl.DataFrame]:
         user, query, written = pl.col("user_id"), pl.col("query"), pl.col("written")
+        separators = query.str.count_matches(self.table.separator, literal=True)
+        swallowed = (
+            (self.table.format == "delimited")
+            & query.str.contains("\n")
+            & (separators >= max(len(self.table.names) - 1, 1))
+        )
         for rows in self._read({"user_id": self.user, "query": self.query} | others, problems):
             read = times.read_times(rows["written"], self.date_order, self.timezone)
             if read["zoneless"].any():
@@ -85,6 +91,7 @@ class SearchLog:
                 (user.is_null(), NO_USER, "query"),
                 (query.is_null(), NO_QUERY, "user_id"),
                 ((user == NOT_A_VALUE) | (query == NOT_A_VALUE), "rows whose user or query is not text", "written"),
+                (swallowed, "rows whose query holds other rows, after a stray quote", "query"),
                 (user.str.contains(r"^\d[.,]\d+[eE]\+\d+$"), "rows whose user id a spreadsheet rounded", "user_id"),
                 (written.is_not_null() & pl.col("ts").is_null(), "rows whose time cannot be read", "written"),
             ):
@@ -137,9 +144,13 @@ def find_logs(paths: Sequence[str], settings: LogSettings, timezone: str | None)
     logs = []
     for file in dict.fromkeys(file for path in expand(paths) for file in list_files(path)):
         for layout in _layouts(file, roles, settings.encoding):
-            user, query = roles[0].find(layout.table), roles[1].find(layout.table)
-            found = SearchLog(layout.table, user, query, _time_columns(layout, roles[2]), timezone, settings.date_order)
-            unsettled = not settings.date_order and any(times.date_texts(layout.sample[at]) for at in found.time)
+            user, query, time = _contract_first(layout.table, roles)
+            table, clock = layout.table, _time_columns(layout, time)
+            if not clock and time.chosen is None and table.format.startswith("json"):  # Later lines may have one.
+                table, clock = replace(table, names=(*table.names, "ts")), (len(table.names),)
+            found = SearchLog(table, user.find(table), query.find(table), clock, timezone, settings.date_order)
+            samples = [values for at, values in enumerate(layout.sample) if at in clock]
+            unsettled = not settings.date_order and any(map(times.date_texts, samples))
             logs.append(found.with_date_order() if unsettled else found)
     if not logs:
         raise UserError(f"There are no searches in {', '.join(str(File(path, 0)) for path in paths)}.")
@@ -155,6 +166,12 @@ def _layouts(file: File, roles: Sequence[Role], encoding: str | None) -> list[La
         if fitting and not any(layout is kept for kept in fitting):
             log.warning("Not read, as it has no columns of users and queries: %s", layout.table)
     return fitting or head.layouts[:1]
+
+
+def _contract_first(table: Table, roles: Sequence[Role]) -> list[Role]:
+    """A column that has an event's own name for its field has no rival."""
+    exact = zip(roles, _CONTRACT, strict=True)
+    return [replace(role, chosen=name) if role.chosen is None and name in table.names else role for role, name in exact]
 
 
 def _time_columns(layout: Layout, role: Role) -> tuple[int, ...]:

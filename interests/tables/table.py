@@ -144,5 +144,5 @@ def sheets(file: File, only: str | None = None, rows: int | None = None) -> dict
                 cells = cells.with_row_index("line", 1).cast({"line": pl.Int64})
                 found[name] = cells.select("line", text=pl.col("cells").list.join("\t"), cells="cells")
     except fastexcel.FastExcelError as error:
-        raise DamagedFile(file, str(error).partition("\n")[0]) from error
+        raise DamagedFile(file, "it is a damaged workbook, or an archive that must be unpacked first") from error
     return found

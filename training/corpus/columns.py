@@ -16,7 +16,7 @@ TEXT_NAMES = (
     "文本 文本内容 内容 正文 句子 标题 问题 文章 內容 標題"
 )
 LABEL_NAMES = (
-    "label labels labelname labeldesc labeldes labeltext labelid category categories categoryname categoryid cat "
+    "label labels labelname labeldesc labeldes labeltext labelid category categories categoryname categoryid "
     "class classname classindex classid topic intent "
     "类别 分类 类目 标签 类别名称 分类名称 标签名称 类别编号 主题 意图 類別 分類 標籤"
 )

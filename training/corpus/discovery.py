@@ -34,8 +34,9 @@ def find_corpus(paths: Sequence[str], settings: CorpusSettings, documents_only: 
     listings = [_without_notes(files) for files in listings]
     context = Context(settings, documents_only, alone=sum(map(len, listings)) == 1)
     sources: list[Source] = []
+    one_by_one = _category_folders(listings, context)
     for files in listings:
-        documents = _documents(files, context)
+        documents = {file: _parent(file) for file in files} if one_by_one else _documents(files, context)
         sources += _batched(documents, settings.encoding)
         others = [file for file in files if file not in documents]
         with ThreadPoolExecutor(PARALLEL_HEADS) as pool:  # Waiting for a remote store is most of the work.
@@ -123,8 +124,18 @@ def _documents(files: list[File], context: Context) -> dict[File, str]:
     return {file: names[0] for file, names in folders.items() if names}
 
 
+def _category_folders(listings: list[list[File]], context: Context) -> bool:
+    """Whether each path is one category's folder of documents, as in `train news/*`."""
+    names = [file.name for files in listings for file in files]
+    flat = all(len(files) > 1 and not any(file.folders for file in files) for files in listings)
+    # Where folders share their files' names, it is the names that are the categories, unless they are numbers.
+    if context.settings.form != "auto" or len(listings) < 2 or not flat or len(set(names)) < len(names):
+        return False
+    return all(_prose(files, context) for files in listings)
+
+
 def _prose(files: list[File], context: Context) -> bool:
-    """Whether numbered files are one category's documents, as they are in `train news/*`, and not lists or tables."""
+    """Whether the files hold running text, and not lists or tables."""
     votes = []
     for file in files[:: max(len(files) // 4, 1)]:
         try:

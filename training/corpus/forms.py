@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from interests.errors import UserError
+from interests.tables.columns import KEYWORD_NAMES, plain
 from interests.tables.files import File
 from interests.tables.layout import SUFFIXES, Head, Layout, inspect
 from training.corpus import columns, keywords, vectors
@@ -44,12 +45,28 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     if context.documents_only:
         titled = sum(bool(re.match(r"[^:：]+[:：]", line)) for line in lines) >= 0.9 * len(lines)
         return [TitledLines(file, head.encoding) if titled else CategoryLines(file, head.encoding, file.name.stem)]
-    titled = keywords.under_headings(lines)
-    if settings.form == "table" or (file.name.suffix.lower() in (".csv", ".tsv") and context.alone and not titled):
+    return [_without_columns(head, lines, context)]
+
+
+def _without_columns(head: Head, lines: list[str], context: Context) -> Source:
+    file, form = head.file, context.settings.form
+    if form != "table" and keywords.under_headings(lines):
+        entries = [re.sub(r"\s+", "/", re.sub(keywords.HEADING, "", line)) for line in lines]
+        listed = form == "keywords" or keywords.word_like(entries) or not all(keywords.headings(lines[1:]))
+        return KeywordList(file, head.encoding, None) if listed else TitledLines(file, head.encoding)
+    if form == "table" or (file.name.suffix.lower() in (".csv", ".tsv") and context.alone):
         raise UserError(f"{file} has no label and text columns with tabs, commas, semicolons or bars between them.")
-    if titled or settings.form == "keywords" or keywords.word_like(lines):
-        return [KeywordList(file, head.encoding, None if titled else file.name.stem)]
-    return [CategoryLines(file, head.encoding, file.name.stem)]
+    label = file.name.stem
+    if label.lower() in SPLIT_NAMES and file.folders:
+        label = file.folders[-1]
+    if form == "keywords" or keywords.word_like(lines):
+        return KeywordList(file, head.encoding, label)
+    firsts = [line.split()[0] for line in lines]
+    if (context.alone or label.lower() in SPLIT_NAMES) and 1 < len(set(firsts)) <= len(lines) / 10:
+        return TitledLines(file, head.encoding, r"\s+")
+    if label.lower() in SPLIT_NAMES:
+        raise UserError(f"{file} has no labels. Put a category and a tab before each text, or name the file after one.")
+    return CategoryLines(file, head.encoding, label)
 
 
 def _tables(head: Head, context: Context) -> list[Source]:
@@ -76,9 +93,14 @@ def _tables(head: Head, context: Context) -> list[Source]:
 def _is_table(layout: Layout, lines: list[str], context: Context) -> bool:
     """Whether lines that fall into columns are labels and texts, rather than keywords with separators or counts."""
     settings, file = context.settings, layout.table.file
-    if layout.headed or settings.form != "auto":
-        return layout.headed or settings.form == "table"
+    if settings.form == "table" or (layout.headed and file.name.suffix.lower() in SUFFIXES):
+        return True
     if sum(keywords.headings(lines)) >= 0.9 * len(lines):
+        return False
+    if layout.headed:  # A list of keywords may well hold "class" or "标题".
+        names, last = layout.table.names, layout.sample[-1]
+        return last.null_count() <= len(last) / 3 if len(names) > 1 else plain(names[0]) in KEYWORD_NAMES.split()
+    if settings.form == "keywords":
         return False
     if settings.label_column and settings.label_column.isdecimal() and context.alone:
         return True

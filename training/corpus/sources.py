@@ -11,7 +11,7 @@ import polars as pl
 
 from interests.tables.files import DamagedFile, File
 from interests.tables.json_records import NOT_A_VALUE
-from interests.tables.lines import DAMAGE, MAX_LINE, Span, decode, read_lines, splittable
+from interests.tables.lines import DAMAGE, MAX_LINE, Span, decode, garbled, read_lines, splittable
 from interests.tables.problems import Problems
 from interests.tables.table import DAMAGED_ROW, Table
 from training.corpus import keywords
@@ -125,12 +125,15 @@ class CategoryLines(LineSource):
             yield _labelled(rows.with_columns(label=pl.lit(self.label)), self.file, span, problems)
 
 
+@dataclass(frozen=True)
 class TitledLines(LineSource):
     """`title:words` on each line, as one document."""
 
+    separator: str = "[:：]"
+
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         for rows in self.lines(span, problems):
-            halves = _TEXT.str.replace("[:：]", "\n").str.splitn("\n", 2).struct
+            halves = _TEXT.str.replace(self.separator, "\n").str.splitn("\n", 2).struct
             rows = rows.with_columns(label=halves[0].str.strip_chars(), text=halves[1].str.strip_chars())
             yield _labelled(rows, self.file, span, problems)
 
@@ -189,7 +192,7 @@ class Documents(Source):
             except DamagedFile as error:
                 problems.add_file("files that could not be read to their end", file, error.cause)
                 continue
-            if DAMAGE in text:
+            if DAMAGE in text or garbled(text):
                 problems.add_file("files with bytes that their encoding does not allow (see --encoding)", file)
             elif text := re.sub(r"[\x00-\x20]+", " ", html.unescape(text)).strip():
                 rows.append((label, text, False))

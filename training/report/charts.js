@@ -50,7 +50,7 @@ function drawReliability(bins) {
 
 function drawConfusion(categories, counts) {
   const names = categories.map((figures) => asText(figures.category));
-  const axis = (text) => ({ title: { text }, type: "category", automargin: true, showgrid: false, ticks: "" });
+  const axis = (text) => ({ title: { text, standoff: 16 }, type: "category", automargin: true, showgrid: false, ticks: "" });
   const heatmap = {
     type: "heatmap",
     x: names,

@@ -83,6 +83,12 @@ def test_an_ambiguous_log_gets_a_message_that_names_the_way_out(tmp_path, conten
         events(tmp_path, content, zone=None)
 
 
+def test_an_event_s_own_names_win_and_a_time_on_a_late_line_is_kept(tmp_path):
+    first = {"user_id": "1", "query": "cat", "user": "someone"}
+    found = events(tmp_path, f"{json.dumps(first)}\n" * 2500 + json.dumps(EVENTS[0]))
+    assert (found[0], found[-1]) == (first, EVENTS[0])
+
+
 def test_a_late_date_settles_the_order_of_the_early_ones(tmp_path):
     content = "user,query,ts\n" + "1,cat,01/02/2024 08:00\n" * 5000 + "1,cat,13/02/2024 08:00\n"
     assert events(tmp_path, content)[0]["ts"] == 1706745600000
@@ -91,6 +97,7 @@ def test_a_late_date_settles_the_order_of_the_early_ones(tmp_path):
 def test_rows_that_cannot_be_events_are_counted_by_reason(tmp_path):
     problems = Problems()
     bad = [",cat,1706702700", "1,,1706702700", "1,cat,yesterday", "1.23457E+17,cat,1706702700", f"1,{'x' * 300_000},"]
+    bad += ['1,"cat,1706702700\n2,tv 24",1706702700']
     found = events(tmp_path, "\n".join(["user,query,ts", *bad, "007,猫粮,1706702700"]), problems=problems)
     assert found == EVENTS[:1]
-    assert list(problems.counts.values()) == [1] * 5
+    assert list(problems.counts.values()) == [1] * 6

@@ -88,8 +88,10 @@ def test_a_folder_per_category_is_read_in_any_encoding_and_its_damaged_files_are
     assert "pets/3.txt" in str(corpus.problems.describe())
 
 
-def test_the_folders_of_categories_can_be_named_one_by_one_or_be_links(tmp_path):
-    write(tmp_path, {f"all/{label}/{n}.txt": ESSAY for label in ("cars", "pets") for n in range(2)})
+@pytest.mark.parametrize("name", ["{n}.txt", "{n} about {label}.txt"])
+def test_the_folders_of_categories_can_be_named_one_by_one_or_be_links(tmp_path, name):
+    files = {f"all/{label}/{name.format(n=n, label=label)}": ESSAY for label in ("cars", "pets") for n in range(2)}
+    write(tmp_path, files)
     (tmp_path / "linked").mkdir()
     for label in ("cars", "pets"):
         (tmp_path / "linked" / label).symlink_to(tmp_path / "all" / label)
@@ -120,6 +122,21 @@ def test_each_form_of_keyword_list_gives_each_word_once_whatever_its_count(tmp_p
     words = {"汽车": ["轿车", "iphone 15"], "萌宠": ["猫咪", "喵星人", "宠物用品"]}
     assert rows == [(label, word, True) for label in words for word in words[label]]
     assert (corpus.keywords(), corpus.problems.total) == ([row[1] for row in rows], 0)
+
+
+def test_a_label_or_keyword_that_is_also_a_usual_column_name_makes_no_header(tmp_path):
+    files = {
+        "a.tsv": lines("{label}\t{text}").replace("pets", "interest"),
+        "school.txt": "class,topic,question\nexam\n",
+    }
+    rows, _ = rows_of(write(tmp_path, files | {"z.txt": "pets: dog, word\ncars: text, class\n"}))
+    assert [row[0] for row in rows] == ["interest", "cars"] * 2 + ["school"] * 4 + ["pets"] * 2 + ["cars"] * 2
+
+
+@pytest.mark.parametrize("separator", ["：", " "])
+def test_a_label_before_each_sentence_leaves_the_sentence_whole(tmp_path, separator):
+    rows = [(label, f"{text}，{ROWS[0][1]}，{ROWS[1][1]}", False) for label, text in ROWS[:2] * 10]
+    assert rows_of(write(tmp_path, {"a.txt": "".join(f"{row[0]}{separator}{row[1]}\n" for row in rows)}))[0] == rows
 
 
 def test_a_title_with_a_colon_in_a_keyword_file_opens_no_category(tmp_path):
@@ -179,6 +196,11 @@ def test_a_large_file_is_split_evenly_between_tasks_with_every_row_once(tmp_path
         ({"a.svm": "1 1:0.5 7:1\n0 3:0.2\n"}, "no known link to words"),
         ({"a.xlsx": b"PK\x03\x04 cut short"}, "Cannot read"),
         ({"a.parquet": b"PAR1 cut short"}, "Cannot read"),
+        ({"train.txt": ESSAY, "test.txt": ESSAY}, "has no labels"),
+        (
+            {"a.csv": "label,text\n寵物,貓咪為什麼總是掉毛，怎麼辦？\n汽車,二手車，價格。\n".encode("big5")},
+            "--encoding",
+        ),
         ({}, "is empty"),
     ],
 )
