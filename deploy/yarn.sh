@@ -1,0 +1,18 @@
+#!/bin/sh
+# submit.sh for YARN in cluster mode, where YARN also restarts the driver. Paths must be on HDFS or S3.
+#
+#   FOLDER/yarn.sh [SPARK-SUBMIT OPTIONS] -- train|tfidf|stream|backfill [ARGUMENTS]
+set -eu
+
+# The overheads are for Python: the driver, and two workers on each executor.
+exec "$(dirname "$0")/submit.sh" \
+    --master yarn \
+    --deploy-mode cluster \
+    --conf spark.pyspark.driver.python=./env/python \
+    --conf spark.driver.memoryOverhead=2g \
+    --conf spark.executor.cores=2 \
+    --conf spark.executor.memoryOverhead=2g \
+    --conf spark.dynamicAllocation.enabled=false \
+    --conf spark.yarn.am.attemptFailuresValidityInterval=1h \
+    --conf spark.yarn.executor.failuresValidityInterval=1h \
+    "$@"
