@@ -60,7 +60,7 @@ class Spark(NamedTuple):
 def installed_spark() -> Spark:
     """The Spark that comes with the installed PySpark, or else the one in SPARK_HOME."""
     spec = find_spec("pyspark")
-    package = Path(spec.origin).parent if spec and spec.origin else None
+    package = os.path.dirname(spec.origin) if spec and spec.origin else None
     for home in filter(None, (package, os.environ.get("SPARK_HOME"))):
         for core in Path(home, "jars").glob("spark-core_*.jar"):
             scala_version, _, version = core.stem.removeprefix("spark-core_").partition("-")

@@ -1,11 +1,21 @@
-"""Starts Spark's Python workers from the installed PySpark.
+"""Spark's daemon of Python workers, started faster and ending quietly. Only Spark's JVM runs this file."""
 
-Spark puts a zipped copy first on their path. It holds no bytecode, so every worker would compile it anew.
-"""
-
-import runpy
+import os
+import socket
 import sys
 
 if __name__ == "__main__":
+    # Spark puts a zipped PySpark first on the path. It holds no bytecode, so every worker would compile it anew.
     sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
-    runpy.run_module("pyspark.daemon", run_name="__main__")
+    from pyspark import daemon
+
+    serve = daemon.worker
+
+    def worker(sock: socket.socket, authenticated: bool) -> int:
+        try:
+            return serve(sock, authenticated)
+        except ConnectionError:  # The JVM has exited, and there is nobody to report to.
+            os._exit(1)
+
+    daemon.worker = worker
+    daemon.manager()

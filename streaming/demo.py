@@ -19,7 +19,8 @@ from interests.classifier import Classifier
 from interests.client import Client
 from interests.errors import UserError
 from interests.jvm import installed_spark
-from interests.settings import RedisSettings
+from interests.settings import KafkaSettings, RedisSettings
+from streaming.brokers import Brokers
 from streaming.dashboard.app import Dashboard
 from streaming.dashboard.command import serving
 from streaming.demo_traffic import USERS, crowd_searches, opening_searches
@@ -97,7 +98,7 @@ def _verdict(problems: list[str]) -> int:
 
 def _go_live(kafka: str, store: RedisSettings, model: str, check_running: Callable[[], None]) -> None:
     """Serve the dashboard and keep a crowd searching, until interrupted."""
-    producer = KafkaProducer(bootstrap_servers=kafka, linger_ms=5)
+    producer = KafkaProducer(**Brokers(KafkaSettings(kafka=kafka)).options, linger_ms=5)
 
     def send(user: str, query: str) -> None:
         producer.send(TOPIC, key=user.encode(), value=msgspec.json.encode({"user_id": user, "query": query}))

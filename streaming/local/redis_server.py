@@ -1,9 +1,13 @@
 """A Redis or Valkey server on loopback."""
 
+import re
+import subprocess
 from pathlib import Path
 
 from interests import conda
 from streaming.local.server import HOST, Server
+
+OLDEST = 7
 
 
 class RedisServer(Server):
@@ -28,4 +32,10 @@ class RedisServer(Server):
     def _prepare(self) -> list[str]:
         files = [first for first in self.extra_args[:1] if not first.startswith("--")]
         defaults = ["--bind", HOST, "--port", str(self.port), "--dir", str(self.folder), "--save", ""]
-        return [str(conda.program(self.program)), *files, *defaults, *self.extra_args[len(files) :]]
+        return [str(self._recent_program()), *files, *defaults, *self.extra_args[len(files) :]]
+
+    def _recent_program(self) -> Path:
+        """Some distributions still put a Redis on PATH that is too old for the stream."""
+        found = conda.program(self.program)
+        version = re.search(rb"v=(\d+)", subprocess.run([found, "--version"], capture_output=True).stdout)
+        return found if version and int(version[1]) >= OLDEST else conda.install(self.program) / "bin" / self.program

@@ -24,7 +24,7 @@ sys.stdin.read()
 
 def test_a_driver_prints_only_its_own_output_and_when_killed_takes_its_jvm_and_workers_along():
     environment = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", DRIVER], env=environment, **pipes) as driver:
         assert driver.stdout.readline() == b"[1]\n"
         children = psutil.Process(driver.pid).children(recursive=True)
@@ -32,6 +32,7 @@ def test_a_driver_prints_only_its_own_output_and_when_killed_takes_its_jvm_and_w
         driver.kill()
         assert survivors(children) == []
         assert driver.stdout.read() == b""
+        assert b"Traceback" not in driver.stderr.read()
 
 
 def test_under_spark_submit_no_setting_or_variable_is_overridden(monkeypatch):

@@ -70,7 +70,7 @@ async function tryQuery() {
   const { result } = await ask("classify", search);
   const words = result.words.map(({ word, weight }) => {
     const item = document.createElement("li");
-    item.textContent = `${word} +${weight.toFixed(1)}`;
+    item.textContent = `${word} +${weight.toFixed(2)}`;
     return item;
   });
   element("words").replaceChildren(...words);

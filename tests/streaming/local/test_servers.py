@@ -22,6 +22,14 @@ def test_a_server_that_cannot_start_says_why_in_its_own_words(tmp_path):
         RedisServer(tmp_path, "--no-such-option", "yes").start()
 
 
+def test_a_redis_on_path_that_is_too_old_gives_way_to_a_recent_one(tmp_path, monkeypatch):
+    (tmp_path / "redis-server").write_text("#!/bin/sh\necho Redis server v=6.0.16")
+    (tmp_path / "redis-server").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with RedisServer(tmp_path) as server:
+        assert int(Redis.from_url(server.url).info()["redis_version"].split(".")[0]) >= 7
+
+
 def test_a_taken_port_is_not_mistaken_for_our_server(tmp_path, redis_server):
     with pytest.raises(UserError, match="is taken"):
         RedisServer(tmp_path, port=redis_server.port).start()
