@@ -73,10 +73,11 @@ def submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def spark_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
+def spark_settings(jars: Sequence[Path] = (), sql: bool = True) -> dict[str, str]:
     """Prepare the environment and return settings for the session's builder; none under spark-submit.
 
     Call it just before building the session. `jars` are the Kafka connector's, for a job that reads Kafka.
+    Without `sql`, the job uses only a SparkContext.
     """
     # PySpark imports pandas only to check its version; no job hands it any data.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
@@ -92,8 +93,10 @@ def spark_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
     class_path = [spark.home / "jars" / "*", *jars]
     compiler = OPTIMISE_HOTTEST_ONLY if jars else QUICK_COMPILER_ONLY
     options = (*JVM_OPTIONS, *compiler, *class_archive.options(java, class_path))
-    # That import takes a second or two, which can pass while this thread waits for the JVM.
-    threading.Thread(target=importlib.import_module, args=("pandas",)).start()
+    if sql:  # That import takes over a second, which can pass while this thread waits for the JVM.
+        threading.Thread(target=importlib.import_module, args=("pandas",)).start()
+    else:
+        _spare_pandas()
     return {
         "spark.master": "local[*]",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
@@ -106,3 +109,10 @@ def spark_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
         "spark.python.daemon.module": "interests.worker_daemon" if spark.from_pip else "pyspark.daemon",
         **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
     }
+
+
+def _spare_pandas() -> None:
+    """PySpark's converters of NumPy literals, which only SQL needs, import pandas at the first call into the JVM."""
+    from py4j.protocol import INPUT_CONVERTER
+
+    INPUT_CONVERTER[:] = [each for each in INPUT_CONVERTER if not type(each).__name__.startswith("Numpy")]
