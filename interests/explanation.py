@@ -24,7 +24,7 @@ def _evidence(model: Model, texts: Sequence[str], columns: np.ndarray) -> list[d
     text_of = np.arange(len(texts)).repeat(np.diff(counts.indptr))
     weights = model.weights[vectors.values.indices]
     lead = weights[np.arange(len(weights)), columns[text_of]] - weights.mean(axis=1)
-    scale = model.header.calibration.scale(vectors.values @ model.weights, vectors.length, vectors.known)
+    scale = model.header.calibration.scale(vectors.dot(model.weights), vectors.length, vectors.known)
     entries = (text_of << 32 | counts.indices).searchsorted(terms.rows << 32 | model.features.buckets(terms))
     per_occurrence = lead * vectors.values.data * scale[text_of, 0] / np.bincount(entries)
 

@@ -3,17 +3,19 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
 from interests import hashing
 from interests.text import Segmenter, cutter, fold, join
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 PLAIN_SIZE = 2**18
-CHUNK_CHARACTERS = 32_000  # Keeps a chunk's arrays in the processor's cache, and memory flat.
+CHUNK_CHARACTERS = 64_000  # Keeps a chunk's arrays in the processor's cache, and memory flat.
 STEM = 4
 
 _SPACE, _MARK, _LETTER, _HAN = range(4)
@@ -33,6 +35,19 @@ class Terms(NamedTuple):
         return zip(*(column[: self.words].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
 
 
+class SparseRows(NamedTuple):
+    """The three arrays of a SciPy CSR matrix, which may stand in for it. SciPy takes long to import and to set up."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+    def matrix(self, width: int) -> "sparse.csr_array":
+        from scipy import sparse
+
+        return sparse.csr_array(tuple(self), (len(self.indptr) - 1, width))
+
+
 class Features(msgspec.Struct, frozen=True, kw_only=True):
     """How text becomes terms. A model carries its own, so serving cannot differ from training."""
 
@@ -43,9 +58,11 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     user_words: tuple[str, ...] = ()
     stop_words: frozenset[str] = frozenset()
 
-    def counts(self, texts: Sequence[str]) -> sparse.csr_array:
+    def counts(self, texts: Sequence[str]) -> "sparse.csr_array":
         """How often each bucket occurs in each text: float32, a row per text, with ascending indices."""
-        parts = [self.count(self.terms(texts[chunk]), chunk.stop - chunk.start) for chunk in chunks(texts)]
+        from scipy import sparse
+
+        parts = [self.count(self.terms(texts[c]), c.stop - c.start).matrix(self.size) for c in chunks(texts)]
         return sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, self.size), dtype=np.float32)
 
     def words(self, texts: Sequence[str]) -> list[list[str]]:
@@ -86,7 +103,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         starts = offsets[terms.starts]
         return hashing.buckets(data, starts, offsets[terms.ends] - starts, self.size)
 
-    def count(self, terms: Terms, rows: int) -> sparse.csr_array:
+    def count(self, terms: Terms, rows: int) -> SparseRows:
         """Beside n-grams a word counts twice, as it says more than characters that merely stand together."""
         keys = terms.rows << 32 | self.buckets(terms)
         if not self.plain:
@@ -95,9 +112,9 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
         keys = keys[firsts[:-1]]
         bounds = keys.searchsorted(np.arange(rows + 1) << 32).astype(np.int32)
-        return sparse.csr_array((np.diff(firsts).astype(np.float32), keys.astype(np.int32), bounds), (rows, self.size))
+        return SparseRows(np.diff(firsts).astype(np.float32), keys.astype(np.int32), bounds)
 
-    def frequencies(self, counts: sparse.csr_array) -> np.ndarray:
+    def frequencies(self, counts: SparseRows) -> np.ndarray:
         """The TF of each entry of `counts`. A term's second occurrence says less than its first."""
         return counts.data if self.plain else np.sqrt(counts.data)
 

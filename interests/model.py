@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
 from interests.errors import UserError
-from interests.features import Features, chunks
+from interests.features import Features, SparseRows, chunks
 from interests.scoring import Calibration, Vectors, best, softmax, vectorise
 from interests.text import phrases
 
@@ -102,7 +101,7 @@ class Model:
         return scores
 
     def score_counts(
-        self, counts: sparse.csr_array, min_confidence: float | None = None, texts: Sequence[str] = ()
+        self, counts: SparseRows, min_confidence: float | None = None, texts: Sequence[str] = ()
     ) -> Scores:
         """Score term counts. Pins apply only where the `texts` are given too."""
         vectors = self.vectorise(counts)
@@ -120,11 +119,11 @@ class Model:
             probabilities = softmax(np.where(excluded, -np.inf, logits))
         return Scores(probabilities, abstained)
 
-    def vectorise(self, counts: sparse.csr_array) -> Vectors:
+    def vectorise(self, counts: SparseRows) -> Vectors:
         return vectorise(self.features.frequencies(counts), self.row_of.take(counts.indices), counts.indptr, self.idf)
 
     def logits(self, vectors: Vectors) -> np.ndarray:
-        logits = vectors.values @ self.weights
+        logits = vectors.dot(self.weights)
         logits *= self.header.calibration.scale(logits, vectors.length, vectors.known)
         logits += self.bias
         return logits

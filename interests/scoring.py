@@ -4,17 +4,25 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from scipy import sparse
+
+from interests.features import SparseRows
+
+FEW_TERMS = 500
 
 
 class Vectors(NamedTuple):
     """TF-IDF vectors over the rows of a weight table. Row 0 stands for every bucket that training did not see."""
 
-    values: sparse.csr_array
+    values: SparseRows
     length: np.ndarray
     """Each vector's Euclidean length, unseen terms and all."""
     known: np.ndarray
     """The share of its squared length that comes from seen terms: how much of the text the model knows."""
+
+    def dot(self, table: np.ndarray) -> np.ndarray:
+        if len(self.values.data) > FEW_TERMS:
+            return self.values.matrix(len(table)) @ table
+        return row_sums(table[self.values.indices] * self.values.data[:, None], self.values.indptr)
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -41,12 +49,11 @@ def vectorise(frequencies: np.ndarray, rows: np.ndarray, bounds: np.ndarray, idf
     values = frequencies * (idf[rows] / idf[0])
     squares = values * values
     total = np.maximum(row_sums(squares, bounds), 1e-12)
-    matrix = sparse.csr_array((values, rows, bounds), (len(bounds) - 1, len(idf)))
-    return Vectors(matrix, np.sqrt(total), row_sums(squares * (rows > 0), bounds) / total)
+    return Vectors(SparseRows(values, rows, bounds), np.sqrt(total), row_sums(squares * (rows > 0), bounds) / total)
 
 
 def row_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(bounds) - 1, values.dtype)
+    sums = np.zeros((len(bounds) - 1, *values.shape[1:]), values.dtype)
     filled = bounds[1:] > bounds[:-1]
     sums[filled] = np.add.reduceat(values, bounds[:-1][filled])
     return sums

@@ -2,8 +2,9 @@
 
 import functools
 import importlib.metadata
+import itertools
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import opencc
@@ -13,15 +14,22 @@ from interests.errors import UserError
 Segmenter = Literal["rjieba", "jieba"]
 
 
-def join(texts: Iterable[str]) -> str:
+def join(texts: Sequence[str]) -> str:
     """One string with a line per text, so that each library is called once a batch and not once a text."""
-    joined = "\n".join([text.replace("\n", " ") for text in texts])
+    joined = "\n".join(texts)
+    if joined.count("\n") >= len(texts):
+        joined = "\n".join([text.replace("\n", " ") for text in texts])
     return joined.encode("utf-8", "replace").decode()  # JSON can carry a lone surrogate, and rjieba raises on one.
 
 
-def fold(texts: Iterable[str]) -> str:
+def fold(texts: Sequence[str]) -> str:
     """Join the texts, with width, case and Traditional script folded."""
-    return _simplifier().convert(join([unicodedata.normalize("NFKC", text) for text in texts]).lower())
+    joined = join(texts)
+    # Normalising is many times faster on a text that is normal already, as most are but for these marks.
+    for wide, narrow in zip("，！？：；（）", ",!?:;()", strict=True):
+        joined = joined.replace(wide, narrow)
+    normal = "\n".join(map(unicodedata.normalize, itertools.repeat("NFKC"), joined.split("\n")))
+    return _simplifier().convert(normal.lower())
 
 
 def phrases(texts: Iterable[str]) -> list[str]:

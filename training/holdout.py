@@ -16,7 +16,7 @@ from training.counts import Counts, Layout, Table
 from training.tally import Sample
 
 FOLDS = 5
-MAX_SCORES = 400_000  # Held-out documents times categories: bounds the cost of tuning.
+MAX_SCORES = 200_000  # Held-out documents times categories: bounds the cost of tuning.
 PROBES = 3_000
 QUERY_UNITS = (3, 10)
 NOISE_CHARACTERS = (2, 6)
@@ -51,7 +51,7 @@ class HeldOut:
 def held_out_rows(sample: Sample, counts: Counts, layout: Layout) -> Sample:
     """The documents to hold out. One that is alone in its category cannot be spared."""
     spare = counts.sizes[layout.columns(sample.labels)] > sample.copies
-    return sample[np.flatnonzero(spare)[: MAX_SCORES // len(layout.categories)]]
+    return sample[np.flatnonzero(spare)[: max(MAX_SCORES // len(layout.categories), PROBES)]]
 
 
 def fold_of(sample: Sample) -> np.ndarray:
@@ -100,9 +100,10 @@ def hold_out(
         if rest.documents < 1:
             continue
         rows = (rows * (rest.frequencies[rows] > 0))[:-1].astype(np.int32)
-        values, length[chosen], known[chosen] = vectorise(features.frequencies(part), rows, part.indptr, rest.idf)
+        vectors = vectorise(features.frequencies(part), rows, part.indptr, rest.idf)
+        length[chosen], known[chosen] = vectors.length, vectors.known
         for name, table in tables.items():
-            scores[name][chosen] = values @ table(rest)
+            scores[name][chosen] = vectors.dot(table(rest))
     return HeldOut(kinds, columns, length, known, scores)
 
 

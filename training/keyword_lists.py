@@ -33,7 +33,7 @@ class KeywordLists:
         self.labels = [label for label, _ in sorted(listed)]
         self.words = [word for _, word in sorted(listed)]
         terms = features.terms(self.words)
-        self.counts = features.count(terms, len(self.words))
+        self.counts = features.count(terms, len(self.words)).matrix(features.size)
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
         self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
 
@@ -50,7 +50,9 @@ class KeywordLists:
 
         idf = inverse_document_frequency(np.append(0, self.frequencies[layout.buckets]), len(self.words))
         rows = layout.row_of[self.counts.indices]
-        vectors = vectorise(layout.features.frequencies(self.counts), rows, self.counts.indptr, idf).values
+        vectors = vectorise(layout.features.frequencies(self.counts), rows, self.counts.indptr, idf).values.matrix(
+            len(idf)
+        )
         logits, own = vectors @ weights, one_hot(columns, categories).toarray() > 0
         margins = logits[own] - special.logsumexp(np.where(own, -np.inf, logits), axis=1) + np.log(categories - 1)
         lists_with = Counter(self.words)

@@ -14,9 +14,8 @@ def list_versions(*, model: ModelPath) -> None:
     folder = ModelFolder(model)
     current = folder.current_version()
     for version in folder.versions():
-        print(
-            f"{'*' if version.name == current else ' '} {version.name}  {version.published:%Y-%m-%d %H:%M} UTC  {version.summary}"
-        )
+        star = "*" if version.name == current else " "
+        print(f"{star} {version.name}  {version.published:%Y-%m-%d %H:%M} UTC  {version.summary}")
 
 
 @app.command

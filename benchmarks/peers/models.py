@@ -1,6 +1,6 @@
 """The peers' classifiers, each fitted as a competent user would.
 
-    python benchmarks/peers/models.py textbook|fasttext TRAIN.tsv OUT
+python benchmarks/peers/models.py textbook|fasttext TRAIN.tsv OUT
 """
 
 import os
