@@ -38,7 +38,7 @@ class Traffic:
         self._queries, counts = table["query"].fill_null("?"), table["count"].cast(pl.Float64).to_numpy()
         self._cumulative = counts.cumsum() / counts.sum()
         self._random, self._next_user, self._topic = np.random.default_rng(seed), 1_000_000, topic
-        self._producer = Producer({"bootstrap.servers": kafka, "linger.ms": 2, "queue.buffering.max.messages": 0})
+        self._producer = Producer({"bootstrap.servers": kafka, "log_level": 2, "queue.buffering.max.messages": 0})
 
     def events(self, shape: Shape, count: int, first_user: int) -> tuple[list[bytes], list[bytes]]:
         """Keys and values. Queries are drawn by their frequency; to never repeat, two are joined."""

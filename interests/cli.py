@@ -81,6 +81,7 @@ def _from_file(path: Path, command: App, names: tuple[str, ...], arguments: Argu
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status: 2 for a user's mistake."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    app.config = []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 from cyclopts import Parameter
 
 from interests.errors import UserError
@@ -53,7 +54,7 @@ class EventSettings:
 
 
 class Events(NamedTuple):
-    frame: pl.DataFrame
+    columns: dict[str, pa.Array]
     """`user`, `query` and `time`, a row for each record; they mean something only where the fate is SEARCH."""
     fates: np.ndarray
     tally: Counter[str]
@@ -64,7 +65,7 @@ class EventParser:
     def __init__(self, settings: EventSettings) -> None:
         self._settings = settings
         self._zone = zone_named(settings.timezone)
-        self._nobody = ["", *(placeholder.strip().lower() for placeholder in settings.placeholder_ids)]
+        self._nobody = pc.ascii_lower(pa.array(["", *map(str.strip, settings.placeholder_ids)]))
         self._wanted: dict[str, set[str]] = defaultdict(set)
         for condition in settings.only:
             path, equals, value = condition.partition("=")
@@ -74,17 +75,17 @@ class EventParser:
         paths = {settings.user_field, settings.query_field, settings.time_field, *self._wanted}
         self._decode = msgspec.json.Decoder(_struct([path.split(".") for path in paths])).decode
 
-    def parse(self, values: pl.Series, keys: pl.Series, record_times: np.ndarray) -> Events:
+    def parse(self, values: pa.Array, keys: pa.Array, record_times: np.ndarray) -> Events:
         """`values` and `keys` are binary; a record time is in epoch milliseconds, or negative for none."""
         fates = np.zeros(len(values), np.uint8)
 
         def rule_out(fate: str, where: Any) -> None:
-            fates[np.asarray(where) & (fates == SEARCH)] = FATES.index(fate)
+            if (where := np.asarray(where)).any():
+                fates[where & (fates == SEARCH)] = FATES.index(fate)
 
-        too_large = values.bin.size().fill_null(0) > MAX_RECORD_BYTES
         rule_out("null_value", values.is_null())
-        rule_out("too_large", too_large)
-        records = self._records(values.scatter(too_large.arg_true(), None) if too_large.any() else values, fates)
+        rule_out("too_large", np.asarray(pc.binary_length(values)) > MAX_RECORD_BYTES)
+        records = self._records((pc.if_else(fates > 0, None, values) if fates.any() else values).to_pylist(), fates)
         for path, wanted in self._wanted.items():
             rule_out("filtered", [_spelled(value) not in wanted for value in _column(records, path)])
 
@@ -92,14 +93,15 @@ class EventParser:
         queries, odd_queries = _texts(_column(records, self._settings.query_field), integers=False)
         times = event_times(_column(records, self._settings.time_field), record_times, self._zone)
         rule_out("wrong_type", odd_users | odd_queries | times.wrong_type)
-        if users.has_nulls():
-            key_texts = pl.Series([_key_text(key) for key in keys], dtype=pl.String)
-            rule_out("bad_text", users.is_null() & keys.is_not_null() & key_texts.is_null())
-            users = users.fill_null(key_texts).fill_null("")
-        queries = queries.fill_null("")
-        rule_out("no_user", users.str.strip_chars().str.to_lowercase().is_in(self._nobody))
-        rule_out("empty_query", queries.str.strip_chars() == "")
-        rule_out("too_large", (users.str.len_bytes() > MAX_USER_BYTES) | (queries.str.len_chars() > MAX_QUERY_CHARS))
+        if users.null_count:
+            users = pc.coalesce(users, _key_texts(keys))
+            rule_out("bad_text", pc.and_(users.is_null(), keys.is_valid()))
+            users = users.fill_null("")
+        queries = queries.fill_null("") if queries.null_count else queries
+        rule_out("no_user", pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(users)), self._nobody))
+        rule_out("empty_query", np.asarray(pc.binary_length(pc.utf8_ltrim_whitespace(queries))) == 0)
+        rule_out("too_large", np.asarray(pc.binary_length(users)) > MAX_USER_BYTES)
+        rule_out("too_large", np.asarray(pc.utf8_length(queries)) > MAX_QUERY_CHARS)
         rule_out("bad_time", times.absurd)
 
         tally = Counter(records=len(fates))
@@ -107,25 +109,27 @@ class EventParser:
             tally[f"{'noted' if fate == FILTERED else 'rejected'}:{FATES[fate]}"] = count
         for note, where in (("time_without_zone", times.no_zone), ("time_ahead", times.ahead)):
             tally[f"noted:{note}"] = int((where & (fates == SEARCH)).sum())
-        return Events(pl.DataFrame({"user": users, "query": queries, "time": times.ms}), fates, +tally)
+        return Events({"user": users, "query": queries, "time": pa.array(times.ms)}, fates, +tally)
 
-    def _records(self, values: pl.Series, fates: np.ndarray) -> list[Any]:
+    def _records(self, values: list[Any], fates: np.ndarray) -> list[Any]:
         """Each value decoded alone, so that none can spill into its neighbour; None where that fails."""
         records: list[Any] = []
-        remaining = iter(values.to_list())
+        remaining = iter(values)
         while len(records) < len(values):
             try:
                 records.extend(map(self._decode, remaining))  # Keeps what it has when one value raises.
             except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError) as error:
-                fates[len(records)] = fates[len(records)] or FATES.index(_fault(error))
+                fates[len(records)] = fates[len(records)] or FATES.index(_fault(error, values[len(records)]))
                 records.append(None)
         return records
 
 
-def _fault(error: Exception) -> str:
+def _fault(error: Exception, value: bytes) -> str:
     if isinstance(error, msgspec.ValidationError):
         return "wrong_type"
-    return "bad_text" if re.search("utf-8|surrogate", str(error), re.IGNORECASE) else "bad_json"
+    # msgspec takes half a surrogate pair near the end of a record for a record cut short.
+    bad_text = re.search("(?i)utf-8|surrogate", str(error)) or re.search(rb"(?i)\\ud[89ab]..(?!\\ud[c-f])", value)
+    return "bad_text" if bad_text else "bad_json"
 
 
 def _struct(paths: list[list[str]]) -> Any:
@@ -149,14 +153,22 @@ def _column(records: list[Any], path: str) -> list[Any]:
     return records
 
 
-def _texts(values: Sequence[Any], integers: bool) -> tuple[pl.Series, np.ndarray]:
+def _texts(values: Sequence[Any], integers: bool) -> tuple[pa.Array, np.ndarray]:
     """The values as strings, and where one had another type."""
-    allowed = {str, type(None)} | ({int} if integers else set())
-    types = set(map(type, values))
-    odd = np.zeros(len(values), bool) if types <= allowed else np.array([type(v) not in allowed for v in values])
-    if not types <= {str, type(None)}:
-        values = [None if value is None else str(value) if type(value) in allowed else "" for value in values]
-    return pl.Series(values, dtype=pl.String), odd
+    try:
+        return pa.array(values, pa.string()), np.zeros(len(values), bool)
+    except pa.ArrowTypeError:
+        allowed = {str, type(None), int if integers else str}
+        texts = [None if value is None else str(value) if type(value) in allowed else "" for value in values]
+        return pa.array(texts, pa.string()), np.array([type(value) not in allowed for value in values])
+
+
+def _key_texts(keys: pa.Array) -> pa.Array:
+    """Null where a key is no UTF-8."""
+    try:
+        return keys.cast(pa.string())
+    except pa.ArrowInvalid:
+        return pa.array(map(_key_text, keys.to_pylist()), pa.string())
 
 
 def _key_text(key: bytes | None) -> str | None:

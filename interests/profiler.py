@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 from cyclopts import Parameter
 
 from interests.connection import connect
@@ -79,29 +80,30 @@ class Profiler:
         self._columns = self.codec.columns([model.categories[column] for column in self._kept])
         self.chunk_rows = min(MOST_SEARCHES_PER_CHUNK, CELLS_PER_CHUNK // len(self.codec.categories))
 
-    def apply(self, write: Write, frame: pl.DataFrame, sources: list[str]) -> Counter[str]:
+    def apply(self, write: Write, chunk: pa.Table, sources: list[str]) -> Counter[str]:
         """Count a chunk with columns `user`, `query`, `time`, `source` (a place in `sources`) and `offset`."""
-        if frame.is_empty():
+        if not len(chunk):
             return Counter()
-        queries, query = _distinct(frame["query"])
-        scores = self._model.score(queries, self._settings.min_confidence)
+        queries, query = _distinct(chunk["query"])
+        scores = self._model.score(queries.to_pylist(), self._settings.min_confidence)
         answered = ~scores.abstained[query]
         tally = Counter(counted=int(answered.sum()), abstained=int((~answered).sum()))
         if not tally["counted"]:
             return tally
-        frame, query = frame.filter(answered), query[answered]
+        users, user = _distinct(chunk["user"].filter(answered))
+        query, time, source, offset = (
+            np.asarray(column)[answered] for column in (query, chunk["time"], chunk["source"], chunk["offset"])
+        )
         best = np.bincount(scores.probabilities.argmax(axis=1)[query], minlength=len(self._model.categories))
         tally.update({f"categories:{name}": n for name, n in zip(self._model.categories, best.tolist(), strict=True)})
         probabilities = np.zeros((len(queries), len(self.codec.categories)))
         probabilities[:, self._columns] = scores.probabilities[:, self._kept]
 
-        users, user = _distinct(frame["user"])
-        present = np.flatnonzero(np.bincount(frame["source"].to_numpy()))
-        ids, place = np.unique([source_id(sources[one]) for one in present], return_inverse=True)
-        source = np.zeros(len(sources), np.intp)
-        source[present] = place
+        present = np.flatnonzero(np.bincount(source))
+        place = np.zeros(len(sources), np.intp)
+        ids, place[present] = np.unique([source_id(sources[one]) for one in present], return_inverse=True)
         by_user = np.argsort(user)
-        columns = (query, frame["time"].to_numpy(), source[frame["source"].to_numpy()], frame["offset"].to_numpy())
+        columns = (query, time, place[source], offset)
         counts = np.bincount(user)
         starts = counts.cumsum() - counts
 
@@ -114,13 +116,13 @@ class Profiler:
             new = self.codec.encode(profiles) if len(changed) else []
             return changed, new if len(changed) == len(rows) else [new[row] for row in changed.tolist()]
 
-        keys = self._keys.users + users
+        keys = pc.utf8_replace_slice(users, 0, 0, self._keys.users)
         for first in range(0, len(keys), USERS_PER_ROUND):
-            write.update(keys.slice(first, USERS_PER_ROUND).to_list(), change, self._settings.ttl_ms, first)
+            write.update(keys.slice(first, USERS_PER_ROUND).to_pylist(), change, self._settings.ttl_ms, first)
         return tally
 
 
-def _distinct(texts: pl.Series) -> tuple[pl.Series, np.ndarray]:
+def _distinct(texts: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The distinct texts, and each row's place among them."""
-    encoded = texts.rechunk().to_arrow().dictionary_encode()
-    return pl.Series(encoded.dictionary), np.frombuffer(encoded.indices.buffers()[1], np.int32, len(texts))
+    encoded = texts.combine_chunks().dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()

@@ -4,20 +4,22 @@ A profile's `state` is base64 of little-endian fields:
 
     layout   4 bytes         the id of its list of categories
     mass     4 bytes each    float32: each category's decayed sum of probabilities at `updated_at`
+    padding  0, 4 or 8 bytes  zeros, to make the whole a multiple of 3 bytes: many states encode in one call
     marks    12 bytes each   a 6-byte source and the 6-byte highest offset counted from it; source 0 is an
                              erasure, and its offset the erasure's time
     stamp    4 bytes         differs after every write, so the value's last bytes serve compare-and-set
 """
 
+import base64
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from interests.errors import Interrupted, UserError
 from interests.layouts import Layouts
@@ -70,8 +72,10 @@ class Codec:
         self._top, self._min_share = min(top, len(self.categories)), min_share
         self._constant = f',"half_life_ms":{half_life_ms},"model":{_json(model)},"state":"'
         openings = [f'{{"category":{_json(name)},"score":' for name in self.categories]
-        self._first_opening = pl.Series([*openings, ""])
-        self._next_opening = pl.Series([*(f",{opening}" for opening in openings), ""])
+        self._first_opening = pa.array([f'{{"v":{FORMAT},"top":[{opening}' for opening in [*openings, ""]])
+        self._next_opening = pa.array([*(f",{opening}" for opening in openings), ""])
+        kept = {name for layout in layouts.successor.values() for name in layouts.names[layout]}
+        self._excluded = self.columns([name for name in self.categories if name not in kept])
 
     def columns(self, names: Sequence[str]) -> np.ndarray:
         place = {name: column for column, name in enumerate(self.categories)}
@@ -105,7 +109,7 @@ class Codec:
                 raise Interrupted("a profile's categories are not in the catalog")
             alike, columns = np.flatnonzero(layout[rows] == one), self._columns[one]
             mass[rows[alike, None], columns] = words.view("<f4")[starts[alike, None] + 1 + np.arange(len(columns))]
-            first_mark[alike] += len(columns)
+            first_mark[alike] += _padded(len(columns))
 
         mark_counts = (ends - 1 - first_mark) // MARK_WORDS
         packed = words[_mark_words(first_mark, mark_counts)].view(np.uint8).reshape(-1, 2, 6)
@@ -120,53 +124,47 @@ class Codec:
             (self._layouts.successor[one], np.flatnonzero(profiles.layout == one))
             for one in np.unique(profiles.layout).tolist()
         ]
-        mass = profiles.mass
-        if dropped := sorted(set(range(mass.shape[1])) - self._kept_columns()):
-            mass = mass.copy()
-            mass[:, dropped] = 0
-        weight = mass.sum(axis=1)
+        mass = profiles.mass.copy()
+        mass[:, self._excluded] = 0
+        weight = np.einsum("ij->i", mass)
         parts = [
-            f'{{"v":{FORMAT},"top":[',
             *self._top_parts(mass, weight),
             '],"searches":',
-            pl.Series(profiles.searches),
+            _digits(profiles.searches),
             ',"weight":',
-            pl.Series(weight.round(4)),
+            _digits(weight.round(4)),
             ',"updated_at":',
-            pl.Series(profiles.updated_at),
+            _digits(profiles.updated_at),
             self._constant,
             self._states(profiles, groups),
             '"}',
         ]
-        return pl.select(pl.concat_str([pl.lit(part) for part in parts]).cast(pl.Binary)).to_series().to_list()
+        pieces = [_scalar(part) if isinstance(part, str) else part for part in (*parts, "")]
+        return pc.binary_join_element_wise(*pieces).view(pa.binary()).to_pylist()
 
-    def _kept_columns(self) -> set[int]:
-        return {column for one in self._layouts.successor.values() for column in self._columns[one].tolist()}
-
-    def _top_parts(self, mass: np.ndarray, weight: np.ndarray) -> list[pl.Series]:
-        """Pieces of JSON, looked up rather than formatted; a place left empty is the empty string."""
-        shares = mass / np.maximum(weight, 1e-300)[:, None]
-        rows = np.arange(len(shares))
+    def _top_parts(self, mass: np.ndarray, weight: np.ndarray) -> list[pa.Array]:
+        """Pieces of JSON, looked up rather than formatted; a place left empty is the empty string. Uses up `mass`."""
+        rows, weight = np.arange(len(mass)), np.maximum(weight, 1e-300)
         parts = []
         for place in range(self._top):
-            best = shares.argmax(axis=1)
-            share = shares[rows, best]
-            shares[rows, best] = 0
+            best = mass.argmax(axis=1)
+            share = mass[rows, best] / weight
+            mass[rows, best] = 0
             steps = np.rint(share * SCORE_STEPS).astype(np.intp)
             shown = (steps > 0) & (share >= (self._min_share if place else 0))
             openings = self._next_opening if place else self._first_opening
-            parts += [openings.gather(np.where(shown, best, len(self.categories))), _scores().gather(steps * shown)]
+            parts += [openings.take(np.where(shown, best, len(self.categories))), _scores().take(steps * shown)]
         return parts
 
-    def _states(self, profiles: Profiles, groups: list[tuple[int, np.ndarray]]) -> pl.Series:
+    def _states(self, profiles: Profiles, groups: list[tuple[int, np.ndarray]]) -> pa.Array:
         count, marks = len(profiles.stamp), profiles.marks
         widths = np.zeros(count, np.int64)
         for layout, rows in groups:
-            widths[rows] = len(self._columns[layout])
+            widths[rows] = _padded(len(self._columns[layout]))
         mark_counts = np.bincount(marks.row, minlength=count)
         bounds = np.concatenate([[0], np.cumsum(2 + widths + MARK_WORDS * mark_counts)])
         starts = bounds[:-1]
-        words = np.empty(bounds[-1], "<u4")
+        words = np.zeros(bounds[-1], "<u4")
         for layout, rows in groups:
             columns = self._columns[layout]
             words[starts[rows]] = layout
@@ -174,8 +172,8 @@ class Codec:
         wide = np.stack([marks.source, marks.offset], axis=1).astype("<i8").view(np.uint8).reshape(-1, 2, 8)
         words[_mark_words(starts + 1 + widths, mark_counts)] = wide[:, :, :6].reshape(-1, 12).view("<u4")
         words[bounds[1:] - 1] = profiles.stamp + 1
-        states = pa.Array.from_buffers(pa.large_binary(), count, [None, pa.py_buffer(bounds * 4), pa.py_buffer(words)])
-        return pl.Series(states).bin.encode("base64")
+        characters = (bounds * 16 // 3).astype(np.int32)
+        return pa.StringArray.from_buffers(count, pa.py_buffer(characters), pa.py_buffer(base64.b64encode(words.data)))
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
@@ -188,9 +186,20 @@ def _mark_words(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return spans(first, counts, MARK_WORDS)[:, None] + np.arange(MARK_WORDS)
 
 
+def _padded(categories: int) -> int:
+    return categories + -(categories + 2) % 3
+
+
+def _digits(numbers: np.ndarray) -> pa.Array:
+    return pa.array(numbers).cast(pa.string())
+
+
+_scalar = lru_cache(maxsize=32)(pa.scalar)
+
+
 @cache
-def _scores() -> pl.Series:
-    return pl.Series(["", *(f"{steps / SCORE_STEPS}}}" for steps in range(1, SCORE_STEPS + 1))])
+def _scores() -> pa.Array:
+    return pa.array(["", *(f"{steps / SCORE_STEPS}}}" for steps in range(1, SCORE_STEPS + 1))])
 
 
 def _json(text: str) -> str:

@@ -31,11 +31,11 @@ if step == 'write' then -- Each value only where the key still ends as it did wh
   local keys, endings, from, ttl = unpack(arguments)
   local conflicts = {}
   for i = 1, #keys do
-    local written
+    local value, written = ARGV[3 + i], nil
     if endings[i] == '' then
-      written = call('SET', keys[i], ARGV[3 + i], 'NX', 'PX', ttl)
+      written = call('SET', keys[i], value, 'NX', 'PX', ttl)
     else
-      written = call('GETRANGE', keys[i], from, '-1') == endings[i] and call('SET', keys[i], ARGV[3 + i], 'PX', ttl)
+      written = call('GETRANGE', keys[i], from, '-1') == endings[i] and call('SET', keys[i], value, 'PX', ttl)
     end
     if not written then
       conflicts[#conflicts + 1] = i - 1

@@ -14,8 +14,8 @@ from redis.exceptions import ResponseError
 from interests.errors import Interrupted
 from interests.shards import Shard, shards_of
 
-KEYS_PER_CALL = 200  # About a millisecond, which is how long a reader may wait behind one call.
-ENDING_BYTES = 10  # Covers a state's stamp, whatever the base64 padding.
+KEYS_PER_CALL = 250  # One or two milliseconds, which is how long a reader may wait behind one call.
+ENDING_BYTES = 8  # Covers a state's stamp.
 PATIENCE_SECONDS = 30
 _SCRIPT = files("interests").joinpath("store.lua").read_text()
 

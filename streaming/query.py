@@ -89,10 +89,9 @@ def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options:
     cores = context.defaultParallelism if re.fullmatch(r"local(\[.*\])?", context.master) else len(partitions)
     tuning = {
         "maxOffsetsPerTrigger": min(RECORDS_PER_PARTITION * len(partitions), RECORDS_PER_CORE * cores),
-        "kafka.max.poll.records": 20_000,
-        "kafka.max.partition.fetch.bytes": 4 << 20,
+        "kafka.max.poll.records": 100_000,  # Spark seeks after each poll, which throws away the rest of a fetch.
         "kafka.receive.buffer.bytes": -1,  # The system's, which grows; Kafka's own is 64 KiB.
-        "kafka.fetch.max.wait.ms": 10,  # A fetch past the batch's end must not hold up the next batch's.
+        "kafka.fetch.max.wait.ms": 0,  # The fetch ahead, past a batch's end, would hold up the next request.
         "kafka.enable.metrics.push": "false",
     }
     guarantee = {

@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 from kafka.errors import KafkaError
 from pyspark import Accumulator, Broadcast, TaskContext
@@ -53,9 +52,9 @@ class Report:
 class _Chunk:
     """Parsed searches that wait to be written together: the more, the fewer writes for each user."""
 
-    frames: list[pl.DataFrame] = field(default_factory=list)
+    parts: list[pa.RecordBatch] = field(default_factory=list)
     rows: int = 0
-    size: float = 0
+    size: int = 0
     first: dict[Partition, int] = field(default_factory=dict)
     end: dict[Partition, int] = field(default_factory=dict)
 
@@ -73,33 +72,33 @@ class Worker:
     def process(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
         chunk = _Chunk()
         for records in _by_partition(batches):
-            partition = self.plan.partitions[records["source"][0]]
+            partition = self.plan.partitions[records["source"][0].as_py()]
             # Keyed partitions share no users, so a chunk that is half full gains nothing from the next one.
             room = self._profiler.chunk_rows // (1 if partition in chunk.first else 2)
             if chunk.rows >= room or chunk.size >= CHUNK_BYTES:
                 self._write(chunk, report)
                 chunk = _Chunk()
             searches = self._parse(records, partition, report.tally)
-            chunk.frames.append(searches)
+            chunk.parts.append(searches)
             chunk.rows += len(searches)
-            chunk.size += searches.estimated_size()
-            chunk.first.setdefault(partition, records["offset"][0])
-            chunk.end[partition] = records["offset"][-1] + 1
-        if chunk.frames:
+            chunk.size += searches.get_total_buffer_size()
+            chunk.first.setdefault(partition, records["offset"][0].as_py())
+            chunk.end[partition] = records["offset"][-1].as_py() + 1
+        if chunk.parts:
             self._write(chunk, report)
 
     def close(self) -> None:
         self.plan.brokers.close()
         self._profiler.store.client.close()
 
-    def _parse(self, records: pl.DataFrame, partition: Partition, tally: Counter[str]) -> pl.DataFrame:
+    def _parse(self, records: pa.RecordBatch, partition: Partition, tally: Counter[str]) -> pa.RecordBatch:
         events = self._parser.parse(records["value"], records["key"], records["record_time"].to_numpy())
         tally.update(events.tally)
         if self.plan.dead_letter_topic and (rejected := events.fates > FILTERED).any():
             letters = _dead_letters(records.filter(rejected), events.fates[rejected], partition)
             self.plan.brokers.write(self.plan.dead_letter_topic, letters)
-        frame = events.frame.hstack([records["source"], records["offset"]])
-        return frame.filter(events.fates == SEARCH) if events.fates.any() else frame
+        searches = pa.record_batch(events.columns | {"source": records["source"], "offset": records["offset"]})
+        return searches.filter(events.fates == SEARCH) if events.fates.any() else searches
 
     def _write(self, chunk: _Chunk, report: Report) -> None:
         """Raises rather than write anything that does not follow on from what Redis holds."""
@@ -114,7 +113,7 @@ class Worker:
             if applied < first and (applied < 0 or next(brokers.read(partition, applied, first), None)):
                 raise Interrupted(f"Redis has lost searches from {partition}")
 
-        searches = pl.concat(chunk.frames, rechunk=True)
+        searches = pa.Table.from_batches(chunk.parts)
         if len(searches):
             times = searches["time"].to_numpy()
             if (early := times < self._catalog.cutoff_for_stream(int(times.min()))).any():
@@ -149,16 +148,16 @@ def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordB
     yield from ()
 
 
-def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
-    for batch in batches:
-        records = pl.DataFrame(batch)
+def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for records in batches:
         sources = records["source"].to_numpy()
         starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
         yield from (records[start:end] for start, end in pairwise([*starts, len(records)]))
 
 
-def _dead_letters(records: pl.DataFrame, fates: np.ndarray, partition: Partition) -> Iterator[dict[str, Any]]:
-    for (key, value, offset), fate in zip(records.select("key", "value", "offset").iter_rows(), fates, strict=True):
+def _dead_letters(records: pa.RecordBatch, fates: np.ndarray, partition: Partition) -> Iterator[dict[str, Any]]:
+    columns = (records[name].to_pylist() for name in ("key", "value", "offset"))
+    for key, value, offset, fate in zip(*columns, fates, strict=True):
         headers = {"reason": FATES[fate], "topic": partition.topic, "partition": partition.number, "offset": offset}
         yield {
             "key": key and key[:DEAD_LETTER_BYTES],

@@ -62,7 +62,7 @@ def _count(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.
         late = chunk["time"] >= job.cutoff
         erased = chunk["time"] <= chunk["user"].replace_strict(job.erased, default=-1, return_dtype=pl.Int64)
         tally.update({"noted:after_cutoff": int(late.sum()), "noted:replayed_or_erased": int((erased & ~late).sum())})
-        tally.update(profiler.apply(write, chunk.filter(~late & ~erased), job.sources))
+        tally.update(profiler.apply(write, chunk.filter(~late & ~erased).to_arrow(), job.sources))
     write.commit({})
     yield pa.record_batch({"tally": [msgspec.json.encode(dict(tally))]})
 

@@ -31,11 +31,12 @@ def searches(log: SearchLog, settings: EventSettings, found: Survey) -> Iterator
     parser = EventParser(replace(usual, only=settings.only, placeholder_ids=settings.placeholder_ids))
     digest = blake2b(digest_size=12)
     for rows in log.events(found.problems):
-        events = parser.parse(rows["value"], rows["key"], np.full(len(rows), -1))
+        events = parser.parse(rows["value"].to_arrow(), rows["key"].to_arrow(), np.full(len(rows), -1))
         found.tally.update(events.tally)
-        lines = events.frame.select(pl.format("{}\t{}\t{}\n", "user", "query", rows["ts"].fill_null(0)).str.join())
+        frame = pl.DataFrame(events.columns)
+        lines = frame.select(pl.format("{}\t{}\t{}\n", "user", "query", rows["ts"].fill_null(0)).str.join())
         digest.update(lines.item().encode())
-        good = events.frame.filter(events.fates == SEARCH)
+        good = frame.filter(events.fates == SEARCH)
         if len(good):
             times = np.concatenate([good["time"].to_numpy(), np.array(found.span or (), np.int64)])
             found.span = int(times.min()), int(times.max())

@@ -28,7 +28,7 @@ class Prefix:
 
     def apply(self, profiler, searches, first_offset=0, source="one"):
         rows = [(*search, 0, offset) for offset, search in enumerate(searches, first_offset)]
-        frame = pl.DataFrame(rows, ["user", "query", "time", "source", "offset"], orient="row")
+        frame = pl.DataFrame(rows, ["user", "query", "time", "source", "offset"], orient="row").to_arrow()
         return profiler.apply(Write(profiler.store), frame, [source])
 
     def stored(self):

@@ -1,3 +1,4 @@
+import re
 from difflib import get_close_matches
 
 import pytest
@@ -28,7 +29,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(capsys, monkeypatch, tmp_p
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("max_lags = 3", "Did you mean max-lag"), ("[stream]\ntop = 3", "stream"), ("prefix = ", "line 1")],
+    [("max_lags = 3", "Did you mean max-lag"), ("[stream]\ntop = 3", "stream"), ("prefix = ", "Invalid value")],
 )
 def test_a_mistake_in_the_file_is_named(capsys, tmp_path, redis_server, text, cause):
     (tmp_path / "bad.toml").write_text(text + "\n")
@@ -39,7 +40,8 @@ def test_a_mistake_in_the_file_is_named(capsys, tmp_path, redis_server, text, ca
 def test_no_real_setting_is_taken_for_a_slip_of_another_commands():
     commands = [app[name] for name in COMMANDS if name != "model"]
     names = [
-        {name[2:] for a in c.assemble_argument_collection() for name in a.names if name[:2] == "--"} for c in commands
+        {name[2:] for a in c.assemble_argument_collection() for name in a.names if re.match("--(?!no-)", name)}
+        for c in commands
     ]
     everything = set().union(*names)
     assert {

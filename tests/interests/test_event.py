@@ -1,7 +1,7 @@
 import json
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,9 +21,10 @@ def event(**changes):
 
 def parse(values, key=None, record_time=RECORD_TIME, **options):
     """A search's row or another record's fate, for each value; and the tally."""
-    keys, times = pl.Series([key] * len(values), dtype=pl.Binary), np.full(len(values), record_time)
-    events = EventParser(EventSettings(**options)).parse(pl.Series(values, dtype=pl.Binary), keys, times)
-    outcomes = [FATES[fate] if fate else row for fate, row in zip(events.fates, events.frame.rows(), strict=True)]
+    keys, times = pa.array([key] * len(values), pa.binary()), np.full(len(values), record_time)
+    events = EventParser(EventSettings(**options)).parse(pa.array(values, pa.binary()), keys, times)
+    rows = zip(*(column.to_pylist() for column in events.columns.values()), strict=True)
+    outcomes = [FATES[fate] if fate else row for fate, row in zip(events.fates, rows, strict=True)]
     return outcomes, events.tally
 
 
@@ -38,6 +39,7 @@ BAD = [
     (event(query="a\ud83d b and more"), "bad_text"),
     (event(query="\ud83d"), "bad_text"),
     (event(query="\udc00"), "bad_text"),
+    (event(query="\ud83d", ts=...), "bad_text"),
     (b"[1]", "wrong_type"),
     (b"null", "wrong_type"),
     *((event(user_id=value), "wrong_type") for value in (True, 4.2, ["u"], {})),

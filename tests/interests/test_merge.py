@@ -49,7 +49,7 @@ def test_a_tombstone_refuses_searches_up_to_its_time_for_ever():
 
 
 @pytest.mark.parametrize("categories", [2, 3, 4])
-def test_a_values_ending_changes_with_every_write_whatever_its_padding(categories):
+def test_a_values_ending_changes_with_every_write_at_any_width(categories):
     some = codec([str(n) for n in range(categories)])
     values, endings = [None], set()
     for offset in range(300):

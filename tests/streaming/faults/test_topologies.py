@@ -98,8 +98,10 @@ def test_valkey_and_kafka_behind_tls_and_passwords_leak_no_secret(tmp_path, spar
             'org.apache.kafka.common.security.plain.PlainLoginModule required user_job="kafka-Xq7z";'
         ),
         "listener.name.safe.ssl.client.auth": "required",
-        "ssl.keystore.type": "PEM", "ssl.keystore.location": both,
-        "ssl.truststore.type": "PEM", "ssl.truststore.location": cert,
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": both,
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": cert,
     }
     tls = ["--port", 0, "--tls-port", redis_port, "--tls-cert-file", cert, "--tls-key-file", key]
     users = ["--user", "default", "off", "--user", "job", "on", ">redis@Xq7z", "~t*", "+@all", "-@dangerous", "+info"]
