@@ -48,7 +48,7 @@ def rows(path):
 
 
 def figures(metrics):
-    return f"{metrics.accuracy:.3f} ({metrics.calibration_error:.3f})"
+    return f"{metrics.accuracy:.4f} ({metrics.calibration_error:.3f})"
 
 
 def supervised(options):
@@ -98,10 +98,9 @@ def starter(options):
         if labelled is not None:
             best, answered = answers(labelled["text"])
             right, none = best == labelled["label"].to_numpy(), (labelled["label"] == "none").to_numpy()
-            print(
-                f"  {len(labelled)} labelled queries: answered {answered.mean():.3f}, right {right[answered].mean():.3f},"
-                f" 'none' abstained {1 - answered[none].mean():.3f}; of the others, best is right {right[~none].mean():.3f}"
-            )
+            print(f"  {len(labelled)} queries: answered {answered.mean():.3f}, right {right[answered].mean():.3f}")
+            print(f"  {none.sum()} of them of no category: abstained {1 - answered[none].mean():.3f}")
+            print(f"  the others, answered or not: best category right {right[~none].mean():.3f}")
 
 
 def scripts(options):

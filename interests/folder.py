@@ -39,7 +39,7 @@ class Folder:
             self._files.pipe_file(path, data)
 
     def replace(self, name: str, data: bytes) -> None:
-        """A reader sees the old bytes or the new. A move is a rename on disk and on HDFS, and one copy on S3."""
+        """A reader never sees part of the bytes: a move is a rename on disk and on HDFS, and one copy on S3."""
         draft = f"{name}.{secrets.token_hex(4)}.tmp"
         self.write(draft, data)
         with self._access():

@@ -9,6 +9,7 @@ versions/NAME/about.json   written last: a version without it was cut short, and
 import hashlib
 import logging
 import re
+import time
 from datetime import UTC, datetime
 
 import msgspec
@@ -35,6 +36,9 @@ class ModelFolder:
 
     def current_version(self) -> str:
         pointer = self._folder.read("current")
+        if pointer is None:  # HDFS cannot rename over a file, so its client first deletes the old one.
+            time.sleep(0.2)
+            pointer = self._folder.read("current")
         if pointer is None:
             raise UserError(f"There is no model in {self.url}. Make one with: interests train PATH --model {self.url}")
         return pointer.decode(errors="replace").strip()

@@ -1,10 +1,15 @@
 """Tiny real models for tests: the training job's own fitting code, with no JVM."""
 
+import functools
+import random
+from importlib.resources import files
+
 import polars as pl
 
 from interests.model_folder import ModelFolder
 from training import fitting
 from training.choices import Choices
+from training.corpus import CorpusSettings, find_corpus
 from training.tally import sample_rows, tally
 from training.terms import TermSettings
 
@@ -27,3 +32,36 @@ def publish(folder, rows=(), **options):
     model = fit(rows, **options).model
     ModelFolder(str(folder)).publish(model)
     return model
+
+
+@functools.cache
+def starter_keywords():
+    corpus = find_corpus([str(files("training") / "starter")], CorpusSettings())
+    return pl.concat(corpus.batches()).select("label", "text").rows()
+
+
+def titles(categories, each, seed=0, vocabulary=150, strays=1):
+    """(label, text): a few of the category's starter keywords, among filler and `strays` of any of the categories."""
+    chance = random.Random(seed)
+    words = {name: [word for label, word in starter_keywords() if label == name][:vocabulary] for name in categories}
+    anyones = [word for own in words.values() for word in own]
+
+    def title(name):
+        parts = chance.sample(words[name], chance.randint(1, 3)) + chance.sample(anyones, strays)
+        parts += chance.sample(["今天", "的", "为什么", "最新", "，", "大家", "推荐", "了"], 2)
+        return "".join(chance.sample(parts, len(parts)))
+
+    return [(name, title(name)) for _ in range(each) for name in categories]
+
+
+def answers(model, queries, min_confidence=None):
+    """Each query's category, or None where the model abstains."""
+    probabilities, abstained = model.score(queries, min_confidence)
+    return [
+        None if silent else model.categories[row.argmax()] for row, silent in zip(probabilities, abstained, strict=True)
+    ]
+
+
+def write_tsv(path, rows):
+    path.write_text("".join(f"{label}\t{text}\n" for label, text in [("label", "text"), *rows]), "utf-8")
+    return path

@@ -26,7 +26,7 @@ def spark_context(name: str) -> Iterator["SparkContext"]:
     """No SQL session: these jobs do not need one, and it takes seconds to start."""
     from pyspark import SparkConf, SparkContext
 
-    context = SparkContext.getOrCreate(SparkConf().setAppName(name).setAll(list(spark_settings().items())))
+    context = SparkContext.getOrCreate(SparkConf().setAppName(name).setAll(list(spark_settings(sql=False).items())))
     try:
         yield context
     finally:

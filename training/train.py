@@ -72,9 +72,9 @@ def train(
         raise UserError("The textbook model, --plain, takes neither --refine nor --unlabelled.")
 
     log.info("Starting Spark")
-    # What follows the pass over the corpus can be imported while this thread waits for the JVM.
-    threading.Thread(target=importlib.import_module, args=("training.publishing",)).start()
     with spark_context("interests train") as context:
+        # What follows the pass over the corpus can be imported while this thread waits for the executors.
+        threading.Thread(target=importlib.import_module, args=("training.publishing",)).start()
         log.info("Reading and counting %.1f MB", corpus.size / 1e6)
         tally = tally_corpus(context, corpus, features, sample_rows(refine))
         corpus.problems.log()
