@@ -6,14 +6,16 @@
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from whole_process import INTERESTS, compare
+
+PEER = Path(__file__).with_name("peers") / "tfidf_spark_ml.py"
+FLAGS = {"default": [], "plain": ["--plain"], "keywords": ["--keywords", "5"]}
 
 
 def write_titles(data: Path, count: int, path: Path) -> None:
@@ -26,32 +28,18 @@ def write_titles(data: Path, count: int, path: Path) -> None:
 
 
 def main() -> None:
-    ours = [sys.executable, "-m", "interests", "tfidf", "{titles}", "--out", "{out}"]
-    commands = {
-        "peer": [sys.executable, str(Path(__file__).with_name("tfidf_peer.py")), "{titles}", "{out}"],
-        "plain": [*ours, "--plain"],
-        "default": ours,
-        "keywords": [*ours, "--keywords", "5"],
-    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--titles", type=int, default=1_000_000)
-    parser.add_argument("--only", nargs="+", choices=commands, default=commands)
+    parser.add_argument("--only", nargs="+", choices=[*FLAGS, "peer"], default=[*FLAGS, "peer"])
+    parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
-    seconds = {}
     with tempfile.TemporaryDirectory() as folder:
-        titles = Path(folder, "titles.tsv")
+        titles, out = Path(folder, "titles.tsv"), Path(folder, "out")
         write_titles(options.data, options.titles, titles)
-        for name in options.only:
-            out = Path(folder, name)
-            started = time.perf_counter()
-            done = subprocess.run([word.format(titles=titles, out=out) for word in commands[name]], capture_output=True)
-            seconds[name] = time.perf_counter() - started
-            if done.returncode:
-                sys.exit(done.stderr.decode())
-            written = sum(file.stat().st_size for file in out.iterdir())
-            ratio = f"{seconds['peer'] / seconds[name]:5.1f}x" if "peer" in seconds else ""
-            print(f"{name:10}{seconds[name]:7.1f} s {written / 1e6:7.0f} MB {ratio}", flush=True)
+        commands = {name: [*INTERESTS, "tfidf", titles, "--out", out, *flags] for name, flags in FLAGS.items()}
+        commands["peer"] = [sys.executable, PEER, titles, out]
+        compare(f"{options.titles:,} titles", {name: commands[name] for name in options.only}, options.repeats)
 
 
 if __name__ == "__main__":

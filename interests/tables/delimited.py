@@ -57,7 +57,9 @@ def _parse_quoted(
     """
     cursor = _Cursor(lines)
     reader = csv.reader(cursor, delimiter=separator, skipinitialspace=True, strict=True)
-    quoted, inside, done = {}, [], 0
+    quoted: dict[int, str] = {}
+    inside: list[int] = []
+    done = 0
     for start in starts:
         if start < done:
             continue

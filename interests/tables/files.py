@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import Any
 
 import fsspec
 
@@ -47,7 +47,7 @@ class File:
         return PurePosixPath(PurePosixPath(self.url[:-3] if self.compressed else self.url).name)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self) -> Iterator[io.BufferedIOBase]:
         filesystem, path = fsspec.url_to_fs(self.url)
         try:
             with filesystem.open(path, "rb", block_size=READ_AHEAD) as stream:

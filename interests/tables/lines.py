@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import charset_normalizer
 import polars as pl
@@ -19,7 +19,7 @@ ENCODINGS = ["utf_8", "gb18030", "utf_16"]
 
 DAMAGE = "\uffff"
 """Stands for bytes that the encoding does not allow. Unlike U+FFFD, it occurs in no real text."""
-codecs.register_error("mark-damage", lambda error: (DAMAGE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("mark-damage", lambda error: (DAMAGE, error.end))
 
 
 class Span(NamedTuple):
@@ -90,7 +90,7 @@ def number_lines(text: str, first: int = 1) -> pl.DataFrame:
 class _Range(io.RawIOBase):
     """The bytes of a span's lines."""
 
-    def __init__(self, stream: IO[bytes], span: Span, size: int) -> None:
+    def __init__(self, stream: io.BufferedIOBase, span: Span, size: int) -> None:
         self._stream = stream
         end = self._line_start(size if span.end is None else min(span.end, size))
         self._left = end - self._line_start(min(span.start, size))

@@ -111,7 +111,7 @@ def _longest(layout: Layout, columns: list[int]) -> list[int]:
     """The columns that could be the text: those that vary most, unless one of them is much the longest."""
     worded = {at: values for at in columns if not numeric(values := _values(layout, at))}
     most = max((values.n_unique() for values in worded.values()), default=0)
-    lengths = {at: v.str.len_bytes().sum() / len(v) for at, v in worded.items() if v.n_unique() > 0.7 * most}
+    lengths = {at: _mean_bytes(v) for at, v in worded.items() if v.n_unique() > 0.7 * most}
     lead = 1.2 if len(layout.sample) == 2 else 3
     return [at for at, length in lengths.items() if length * lead > max(lengths.values())]
 
@@ -123,5 +123,9 @@ def _opens_with_header(labels: pl.Series, texts: pl.Series) -> bool:
         return False
     if numeric(others) and not numeric(labels.head(1)):
         return True
-    name_like = len(text) <= 20 and len(text.split()) <= 2 and len(text.encode()) < texts.str.len_bytes().median() / 2  # type: ignore[operator]
+    name_like = len(text) <= 20 and len(text.split()) <= 2 and len(text.encode()) < _mean_bytes(texts) / 2
     return name_like and not others.is_unique().any()
+
+
+def _mean_bytes(values: pl.Series) -> float:
+    return float(values.str.len_bytes().sum()) / len(values)

@@ -80,7 +80,8 @@ def _list(paths: Sequence[str]) -> list[list[File]]:
     """The files of each path. One that is named twice is read once."""
     if not paths:
         raise UserError("Name at least one file or folder of texts.")
-    listings, seen = [], set()
+    listings = []
+    seen: set[str] = set()
     for path in expand(paths):
         files = list_files(path)
         if not files:

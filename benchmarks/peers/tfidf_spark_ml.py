@@ -1,4 +1,4 @@
-"""TF-IDF to LIBSVM the usual way: a jieba UDF and Spark ML. Usage: tfidf_peer.py TITLES.tsv OUT"""
+"""TF-IDF to LIBSVM the usual way: a jieba UDF and Spark ML. Usage: tfidf_spark_ml.py TITLES.tsv OUT"""
 
 import os
 import sys
@@ -23,7 +23,7 @@ def main(titles: str, out: str) -> None:
     counts = HashingTF(inputCol="words", outputCol="tf").transform(words).select("category", "tf").cache()
     vectors = IDF(inputCol="tf", outputCol="features").fit(counts).transform(counts)
     numbered = StringIndexer(inputCol="category", outputCol="label").fit(counts).transform(vectors)
-    numbered.select("label", "features").write.format("libsvm").save(out)
+    numbered.select("label", "features").write.format("libsvm").save(out, mode="overwrite")
     spark.stop()
 
 
