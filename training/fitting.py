@@ -19,8 +19,10 @@ from training.holdout import HeldOut
 from training.keyword_lists import KeywordLists
 from training.self_training import Texts
 from training.tally import Sample, Tally
+from training.terms import common_words
 from training.tuning import MIN_ROWS, Tuning, threshold, tune
 
+FEW_DOCUMENTS = 50
 BLOCK_WEIGHTS = 2**17
 KEYWORDS, UNLABELLED, MACHINE = "keyword lists", "unlabelled text", "support vector machine"
 
@@ -72,6 +74,9 @@ class _Fitting:
         self.sample = tally.sample
         self.lists = KeywordLists(tally.keywords, features) if tally.keywords else None
         frequencies, documents, priority = tally.frequencies, tally.sizes.total(), tally.frequencies
+        if documents < FEW_DOCUMENTS:  # Too few to show that characters such as 的 are found in every category.
+            priority = priority.copy()
+            priority[features.counts([word for word in common_words() if len(word) == 1]).indices] = 0
         if survey:  # A term that only one unlabelled text holds could only repeat that text's label back to it.
             frequencies, documents = frequencies + survey.frequencies, documents + survey.sizes.total()
             priority = priority + np.maximum(survey.frequencies - 1, 0)
@@ -160,7 +165,7 @@ class _Fitting:
 
     def _adopt(self, tuning: Tuning) -> None:
         floor = _floor(self.layout, keyword_lists.SURENESS if self.lists else 0.5)
-        self.tuning, self.min_confidence = tuning, threshold(floor, self.held_out, tuning)
+        self.tuning, self.min_confidence = tuning, threshold(floor, self.held_out, tuning, not self.lists)
 
     def _reweigh(self, mix: dict[str, float]) -> None:
         self.tuning = self.tuning._replace(mix=mix)

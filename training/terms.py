@@ -36,7 +36,7 @@ class TermSettings:
         stopped = set(spelt(_words(self.stop_words, encoding)))
         words = tuple(sorted(word for word in listed | stopped if 1 < len(word) <= MAX_WORD_CHARACTERS))
         if keywords and not self.plain:
-            stopped |= _common_words() - listed
+            stopped |= common_words() - listed
         features = Features(segmenter=self.segmenter, user_words=words, stop_words=frozenset(stopped))
         return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE) if self.plain else features
 
@@ -47,6 +47,6 @@ def _words(path: str | None, encoding: str | None) -> list[str]:
     return [line.split()[0] for text in texts for line in text.splitlines() if line.strip()]
 
 
-def _common_words() -> set[str]:
+def common_words() -> set[str]:
     lines = (files("training") / "common_words.txt").read_text("utf-8").splitlines()
     return {word for line in lines if not line.startswith("#") for word in line.split()}

@@ -76,12 +76,15 @@ def tune(held_out: HeldOut, start: Tuning, fixed: Collection[str] = ()) -> Tunin
     return Tuning({name: w for name, w in zip(held_out.scores, mix.tolist(), strict=True) if w}, calibration, loss)
 
 
-def threshold(floor: float, held_out: HeldOut, tuning: Tuning) -> float:
-    """The least confidence, from `floor` up, at which held-out queries are answered well and noise hardly at all."""
+def threshold(floor: float, held_out: HeldOut, tuning: Tuning, calibrated: bool) -> float:
+    """The least confidence, from `floor` up, at which held-out queries are answered well and noise hardly at all.
+
+    Only a model that was `calibrated` on the held-out rows is held to their precision.
+    """
     columns, confidence = best(held_out.probabilities(tuning.mix, tuning.calibration))
     documents, queries, noise = (held_out.kinds == kind for kind in Kind)
     least = floor
-    if queries.sum() >= MIN_PROBES:
+    if calibrated and queries.sum() >= MIN_PROBES:
         order = np.flatnonzero(queries)[np.argsort(-confidence[queries])]
         precision = (columns == held_out.columns)[order].cumsum() / np.arange(1, len(order) + 1)
         precise = confidence[order[np.flatnonzero(precision >= PRECISION).max(initial=0)]]

@@ -46,7 +46,7 @@ def test_a_category_with_one_example_is_learnt():
 @pytest.mark.parametrize("refine", [False, True])
 def test_two_documents_are_enough(refine):
     model = fit([("萌宠", "猫咪总是掉毛"), ("汽车", "轿车的油耗")], refine=refine).model
-    assert answers(model, ["猫咪", "油耗", "机票"]) == ["萌宠", "汽车", None]
+    assert answers(model, ["猫咪", "油耗", "机票", "的"]) == ["萌宠", "汽车", None, None]
 
 
 def test_texts_without_words_are_refused():
