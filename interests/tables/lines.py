@@ -69,7 +69,7 @@ def read_lines(file: File, encoding: str, span: Span = WHOLE) -> Iterator[pl.Dat
     """Blocks of `line`, a number that counts from 1 in the span, and `text`, without its line end."""
     with file.open() as stream:
         source = stream if span == WHOLE else io.BufferedReader(_Range(stream, span, file.size))
-        reader = io.TextIOWrapper(source, encoding, errors="mark-damage")
+        reader = io.TextIOWrapper(source, encoding, errors="mark-damage")  # type: ignore[type-var]
         count = 0
         while block := reader.read(BLOCK_CHARACTERS):
             rest = reader.readline(MAX_LINE)

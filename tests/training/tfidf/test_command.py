@@ -12,6 +12,7 @@ from interests.features import Features
 from interests.model_folder import ModelFolder
 from training.corpus import CorpusSettings, find_corpus
 from training.corpus.vectors import count_matrix
+from training.terms import TermSettings
 from training.tfidf.command import tfidf
 from training.tfidf.libsvm import count_buckets, libsvm_lines
 from training.train import train
@@ -49,7 +50,7 @@ def test_plain_vectors_are_spark_s_own_and_its_classifiers_train_on_them(spark, 
     from pyspark.ml.classification import LinearSVC, NaiveBayes
     from pyspark.ml.feature import IDF, HashingTF
 
-    tfidf(corpus, out=str(tmp_path / "out"), plain=True)
+    tfidf(corpus, out=str(tmp_path / "out"), terms=TermSettings(plain=True))
     loaded = spark.read.format("libsvm").option("numFeatures", 2**18).load(str(tmp_path / "out/vectors.libsvm"))
     words = spark.createDataFrame([(text.split(),) for _, text in ROWS], "words array<string>")
     counts = HashingTF(inputCol="words", outputCol="tf").transform(words)
@@ -83,7 +84,7 @@ def test_a_corpus_split_between_tasks_keeps_its_order_and_reads_back_as_its_coun
 
 
 def test_vectors_made_with_a_model_s_idf_train_the_model_that_the_texts_do(corpus, tmp_path):
-    train(corpus, model=str(tmp_path / "texts"), plain=True)
+    train(corpus, model=str(tmp_path / "texts"), terms=TermSettings(plain=True))
     tfidf(corpus, out=str(tmp_path / "out"), model=str(tmp_path / "texts"))
     train(str(tmp_path / "out"), model=str(tmp_path / "vectors"))
     from_texts, from_vectors = (ModelFolder(tmp_path / name).load() for name in ("texts", "vectors"))
