@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ OPTIMISE_HOTTEST_ONLY = (
 )
 # Spark runs a worker for each core already.
 ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+LONGEST_SOCKET_FOLDER = 60  # A socket's whole path may have only about 100 bytes.
 
 
 class Spark(NamedTuple):
@@ -97,6 +99,7 @@ def spark_settings(jars: Sequence[Path] = (), sql: bool = True) -> dict[str, str
         threading.Thread(target=importlib.import_module, args=("pandas",)).start()
     else:
         _spare_pandas()
+    scratch = tempfile.gettempdir()
     return {
         "spark.master": "local[*]",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
@@ -105,7 +108,9 @@ def spark_settings(jars: Sequence[Path] = (), sql: bool = True) -> dict[str, str
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.python.unix.domain.socket.enabled": "true",
-        "spark.python.unix.domain.socket.dir": "/tmp",  # A socket's whole path may have only about 100 bytes.
+        "spark.python.unix.domain.socket.dir": scratch
+        if len(os.fsencode(scratch)) <= LONGEST_SOCKET_FOLDER
+        else "/tmp",
         "spark.python.daemon.module": "interests.worker_daemon" if spark.from_pip else "pyspark.daemon",
         **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
     }

@@ -128,7 +128,7 @@ def _wait_for(done: Callable[[], bool], check_running: Callable[[], None]) -> No
 class _Commands:
     def __init__(self, folder: Path, at_exit: ExitStack) -> None:
         self._folder, self._at_exit = folder, at_exit
-        scratch = {"SPARK_SUBMIT_OPTS": f'"-Djava.io.tmpdir={folder}"'}
+        scratch = {"TMPDIR": str(folder), "SPARK_SUBMIT_OPTS": f'"-Djava.io.tmpdir={folder}"'}
         # The user's own settings may name a real Kafka or Redis.
         self._environment = without_settings(os.environ) | scratch | {"PYTHONUTF8": "1"}
 

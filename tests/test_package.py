@@ -48,7 +48,7 @@ def test_a_reader_needs_no_numpy_or_spark_and_a_missing_extra_is_named(wheel, tm
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_passes_once_installed_from(source, wheel, tmp_path):
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"  # Older pips want a host.
     programs = install(tmp_path, f"query-interests[all] @ {url}")
     assert "萌宠" in succeeds(programs / "interests", "demo", "--once", cwd=tmp_path)
 

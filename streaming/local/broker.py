@@ -55,7 +55,7 @@ class Broker(Server):
         lines = (f"{key}={_escaped(value)}\n" for key, value in properties.items())
         configuration.write_text(files(__package__).joinpath("broker.properties").read_text() + "".join(lines))
 
-        java = [find_java().program, *JVM_OPTIONS, "-cp", f"{_jars()}/*"]
+        java = [find_java().program, *JVM_OPTIONS, f"-Djava.io.tmpdir={self.folder}", "-cp", f"{_jars()}/*"]
         if not (data / "meta.properties").exists():
             arguments = ["format", "--cluster-id", uuid.uuid4().hex[:21] + "A", "--config", str(configuration)]
             done = subprocess.run([*java, "kafka.tools.StorageTool", *arguments], capture_output=True, text=True)

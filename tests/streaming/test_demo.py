@@ -29,7 +29,7 @@ def leaving_nothing(folder):
     ours = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            ours += [process] if process.environ().get("TMPDIR") == str(folder) else []
+            ours += [process] if process.environ().get("TMPDIR", "").startswith(str(folder)) else []
     assert survivors(ours) == []
     assert list(folder.glob("interests-*")) == []
 
