@@ -1,5 +1,6 @@
 """The product and its peers, each as a running process that can be measured from outside."""
 
+import os
 import subprocess
 import sys
 import time
@@ -18,7 +19,9 @@ from interests.shards import shards_of
 from streaming.local.tether import Tethered
 
 PEERS = Path(__file__).parent / "peers"
+JOB = Path(__file__).parents[1] / "streaming/job.py"
 NAMES = ("query-interests", "textbook", "tuned-spark", "no-spark")
+SUBMITTED = "spark-submit"  # The product again, on a JVM with Spark's own options.
 WARM_UP = Shape(100_000, 10_000)
 
 
@@ -46,10 +49,14 @@ class Contender(ExitStack):
         broker.create_topic(topic, PARTITIONS)
         self.traffic = Traffic(data, broker.address, topic, seed)
         first = self.traffic.backlog(Shape(0, 0))
-        if name == "query-interests":
+        launch, environment = [sys.executable], None
+        if name in (NAMES[0], SUBMITTED):
             settings = {"model": model, "kafka": broker.address, "topic": topic, "redis": redis_url}
             settings |= {"checkpoint": folder / topic, "min-confidence": 0}
             command = ["-m", "interests", "stream", *(f"--{flag}={value}" for flag, value in settings.items())]
+            if name == SUBMITTED:
+                launch, command = [installed_spark().home / "bin/spark-submit", JOB], command[2:]
+                environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
         elif name == "no-spark":
             command = [PEERS / "no_spark.py", model, broker.address, topic, str(PARTITIONS), redis_url]
         else:
@@ -58,7 +65,7 @@ class Contender(ExitStack):
             command = [PEERS / "spark_streams.py", name.removesuffix("-spark"), *places]
 
         began = time.perf_counter()
-        self.job = Tethered([sys.executable, *command], folder / f"{name}.log")
+        self.job = Tethered([*launch, *command], folder / f"{name}.log", environment)
         self.callback(self.job.stop)
         while len(self._missing(first)) == len(first):
             time.sleep(0.02)
@@ -111,6 +118,12 @@ class Contender(ExitStack):
             delays += [time.perf_counter() - waiting.pop(user) for user in arrived]
             time.sleep(0.004)
         return {"p50 ms": 1000 * np.percentile(delays, 50), "p99 ms": 1000 * np.percentile(delays, 99)}
+
+    def settle(self) -> None:
+        """Wait until all that was sent is in Redis. This adds a search to each partition."""
+        waiting = self.traffic.backlog(Shape(0, 0))
+        while waiting := self._missing(waiting):
+            time.sleep(0.1)
 
     def resident_mb(self, family=None) -> float:
         return sum(process.memory_info().rss for process in family or self._family()) / 1e6

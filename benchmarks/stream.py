@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import polars as pl
-from contenders import NAMES, Contender, model_for
+from contenders import NAMES, SUBMITTED, Contender, model_for
 from workloads import WORKLOADS
 
 from streaming.local.broker import Broker
@@ -49,7 +49,7 @@ def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder with labelled/ and queries/")
-    parser.add_argument("--jobs", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--jobs", nargs="+", choices=[*NAMES, SUBMITTED], default=NAMES)
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=["main", "no-user-returns"])
     parser.add_argument("--latency-seconds", type=float, default=45, help="0 leaves latency out")
     parser.add_argument("--rounds", type=int, default=3)

@@ -1,6 +1,7 @@
 """Seeded searches for the stream's benchmarks, made of real queries."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,18 +64,17 @@ class Traffic:
 
     def backlog(self, shape: Shape) -> list[str]:
         """Send the events, and then one to each partition. Returns those last users."""
-        first_user, send = self.new_users(shape.users), self._producer.produce
+        first_user = self.new_users(shape.users)
         for done in range(0, shape.events, 1_000_000):
             count = min(1_000_000, shape.events - done)
             keys, values = self.events(shape, count, first_user)
             if shape.keyed:
-                for key, value in zip(keys, values, strict=True):
-                    send(self._topic, value, key)
+                self.send_all(zip(keys, values, strict=True))
             else:
-                for partition, value in zip(
-                    self._random.integers(PARTITIONS, size=count).tolist(), values, strict=True
+                for value, partition in zip(
+                    values, self._random.integers(PARTITIONS, size=count).tolist(), strict=True
                 ):
-                    send(self._topic, value, None, partition)
+                    self._producer.produce(self._topic, value, None, partition)
             self._producer.flush()
         last = [self.probe(partition) for partition in range(PARTITIONS)]
         self._producer.flush()
@@ -83,9 +83,11 @@ class Traffic:
     def probe(self, partition: int = -1) -> str:
         """A new user's search. When it shows in Redis, so has all that came before it in its partition."""
         user = f"u{self.new_users(1)}"
-        self.send(user.encode(), f'{{"user_id":"{user}","query":"{ANSWERED}"}}'.encode(), partition)
+        self._producer.produce(self._topic, f'{{"user_id":"{user}","query":"{ANSWERED}"}}', user, partition)
         return user
 
-    def send(self, key: bytes, value: bytes, partition: int = -1) -> None:
-        self._producer.produce(self._topic, value, key, partition)
+    def send_all(self, events: Iterable[tuple[bytes, bytes]]) -> None:
+        send, topic = self._producer.produce, self._topic
+        for key, value in events:
+            send(topic, value, key)
         self._producer.poll(0)

@@ -156,6 +156,6 @@ class Run:
                 )
                 self._mirrored = dict(self.reached)
             except KafkaError as error:
-                if not self._mirror_failed:
+                if not (error.retriable or self._mirror_failed):
                     log.warning("Cannot mirror offsets to the consumer group %r: %s", group, error)
-                self._mirror_failed = True
+                    self._mirror_failed = True

@@ -18,10 +18,23 @@ DEFAULTS = {
     "spark.sql.streaming.pollingDelay": "5ms",
     "spark.sql.streaming.stopTimeout": "15s",
     "spark.sql.streaming.numRecentProgressUpdates": "2",
+    # Each micro-batch is planned, described and broadcast anew, and our plan has nothing to optimise.
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.lightweightPlanChangeValidation": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.subexpressionElimination.enabled": "false",
+    "spark.broadcast.compress": "false",
+    "spark.broadcast.blockSize": "256k",
+}
+SUBMITTED_DEFAULTS = {
+    "spark.log.level": "ERROR",  # At INFO, Spark writes sixty lines for every batch.
+    "spark.executor.syncLogLevel.enabled": "true",
+    # Spark's own pattern, and URLs with a login, which the UI would show in the command line.
+    "spark.redaction.regex": r"(?i)secret|password|token|access[.]?key|://[^/\s]*:\S*@",
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.python.unix.domain.socket.dir": "/tmp",  # YARN's own is too long for a socket's name.
     **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
 }
-# Spark's own pattern, and URLs with a login, which the UI would show in the command line.
-SECRETS = r"(?i)secret|password|token|access[.]?key|://[^/\s]*:\S*@"
 _PROVIDER = "org.apache.spark.sql.kafka010.KafkaSourceProvider"
 
 logging.getLogger("py4j").setLevel(logging.CRITICAL)
@@ -32,7 +45,7 @@ def spark_session(name: str, kafka: bool) -> Iterator[SparkSession]:
     jars = installed_spark().connector() if kafka and not submitted() else []
     settings = spark_settings(jars)
     given = pyspark.SparkConf(_jvm=_gateway_jvm()) if submitted() else pyspark.SparkConf(loadDefaults=False)
-    ours = DEFAULTS | {"spark.redaction.regex": SECRETS} | settings
+    ours = DEFAULTS | (SUBMITTED_DEFAULTS if submitted() else settings)
     builder = SparkSession.builder.appName(name)
     spark = builder.config(map={key: value for key, value in ours.items() if not given.contains(key)}).getOrCreate()
     try:

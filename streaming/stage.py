@@ -1,11 +1,13 @@
 """The executors' work: Kafka records, in Arrow batches, to profiles in Redis."""
 
 import gc
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -137,7 +139,7 @@ def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordB
             if _worker:
                 _worker.close()
             _worker = Worker(plan.value)
-            gc.freeze()  # Spark collects garbage after every task; this spares it the modules and the model.
+            _lighten_tasks()
         _worker.process(batches, report)
     except (*REDIS_ERRORS, KafkaError, MissingTopicError) as error:
         if type(error) in (ResponseError, NoPermissionError):  # Not known to pass, so not to be retried for ever.
@@ -146,6 +148,14 @@ def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordB
     report.ended = epoch_ms()
     reports.add([report])
     yield from ()
+
+
+def _lighten_tasks() -> None:
+    """Around every task, Spark collects garbage and has each zip on the path read again."""
+    gc.freeze()
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 
 from kafka.errors import KafkaError
 from pyspark.sql import SparkSession
@@ -37,9 +37,11 @@ def stream(settings: StreamSettings, *, downloads: DownloadSettings = DownloadSe
     job = _Job(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with spark_session("interests stream", kafka=True) as spark, ExitStack() as at_exit:
+        if job.caught_up:
+            job.close()
+            return 0
+        with spark_session("interests stream", kafka=True) as spark, closing(job):
             signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's own would cancel jobs first.
-            at_exit.callback(job.stop)
             job.supervise(spark)
     except KeyboardInterrupt:
         return 130 if settings.until_caught_up else 0
@@ -72,6 +74,13 @@ class _Job:
         topics = ", ".join(settings.topics)
         log.info("Streaming %s at %s into %s", topics, settings.kafka_settings.kafka, address(redis.redis))
 
+    @property
+    def caught_up(self) -> bool:
+        """Never, unless the job is to stop at the backlog's end."""
+        if (ends := self._backlog_end) is None or not (run := self._run) or not run.swept:
+            return False
+        return all(offset >= ends.setdefault(source, run.latest[source]) for source, offset in run.reached.items())
+
     def supervise(self, spark: SparkSession) -> None:
         status = self._meter.status
         faults = failures = 0
@@ -98,7 +107,7 @@ class _Job:
                 if spark.sparkContext._jsc.sc().isStopped():
                     raise QueryFailed("it was stopped") from None
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._meter.status.state = "stopped"
         self._end_run()
         self._brokers.close()
@@ -118,19 +127,14 @@ class _Job:
         next_check = 0.0
         while True:
             run.step()
-            if time.monotonic() >= next_check or self._caught_up(run):
+            if time.monotonic() >= next_check or self.caught_up:
                 run.check()
-                if self._caught_up(run):
+                if self.caught_up:
                     return True
                 if self._take_new_model():
                     return False
                 next_check = time.monotonic() + CHECK_SECONDS
             time.sleep(STEP_SECONDS if run.swept else 0)
-
-    def _caught_up(self, run: Run) -> bool:
-        if (ends := self._backlog_end) is None or not run.swept:
-            return False
-        return all(offset >= ends.setdefault(source, run.latest[source]) for source, offset in run.reached.items())
 
     def _take_new_model(self) -> bool:
         try:

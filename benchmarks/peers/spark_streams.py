@@ -8,24 +8,13 @@ import sys
 from pathlib import Path
 
 import pyarrow as pa
-import redis
 from pyspark.ml import PipelineModel
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
+from sorted_sets import add
 
-TTL_SECONDS = 90 * 86_400
 kind, model_path, kafka, topic, url, checkpoint, jars = sys.argv[1:]
 labels = Path(model_path, "labels.txt").read_text("utf-8").split("\n")
-
-
-def add(increments):
-    pipeline = redis.Redis.from_url(url).pipeline(transaction=False)
-    for user, category, count in increments:
-        pipeline.zincrby(f"interests:user:{user}", count, labels[int(category)])
-        pipeline.expire(f"interests:user:{user}", TTL_SECONDS)
-        if len(pipeline) >= 2000:
-            pipeline.execute()
-    pipeline.execute()
 
 
 def jieba_words(query):
@@ -41,17 +30,18 @@ def rjieba_words(queries: pa.Array) -> pa.Array:
 
 
 def write_rows(batch, _):
-    batch.foreachPartition(lambda rows: add((row.user_id, row.prediction, 1) for row in rows))
+    batch.foreachPartition(lambda rows: add(url, ((row.user_id, labels[int(row.prediction)], 1) for row in rows)))
 
 
 def write_sums(batches):
     for batch in batches:
         sums = pa.table(batch).group_by(["user_id", "prediction"], use_threads=False).aggregate([([], "count_all")])
-        add(zip(*(column.to_pylist() for column in sums.columns), strict=True))
+        rows = zip(*(column.to_pylist() for column in sums.columns), strict=True)
+        add(url, ((user, labels[int(prediction)], count) for user, prediction, count in rows))
     yield from ()
 
 
-os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", PYTHONPATH=str(Path(__file__).parent))
 builder = SparkSession.builder.master("local[*]").config("spark.jars", jars).config("spark.ui.enabled", "false")
 source = {"kafka.bootstrap.servers": kafka, "subscribe": topic, "startingOffsets": "earliest"}
 if kind == "tuned":

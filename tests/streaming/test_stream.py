@@ -5,6 +5,7 @@ import urllib.request
 
 import pytest
 from kafka import KafkaProducer
+from redis import Redis
 
 from interests.errors import UserError
 from interests.event import MAX_RECORD_BYTES
@@ -96,6 +97,9 @@ def test_running_again_with_the_checkpoint_kept_or_deleted_changes_no_profile(sc
     scenario.drain()
     shutil.rmtree(scenario.folder / "checkpoint")
     scenario.drain()
+    assert scenario.stored() == before
+    Redis.from_url(scenario.redis_url).delete(f"{scenario.name}:marker:{{0}}")  # So that it reads everything again.
+    assert "records=4000" in scenario.drain().output
     assert scenario.stored() == before
     probe = run("status", "--redis", scenario.redis_url, "--prefix", scenario.name)
     assert (probe.returncode, probe.stdout.split(",")[0]) == (1, "stopped")

@@ -1,0 +1,60 @@
+"""A steady load for a long time: whether the stream's memory and lag stay flat, and nothing is lost.
+
+python benchmarks/soak.py --data DIR --rate 140000
+"""
+
+import argparse
+import json
+import time
+from contextlib import ExitStack
+from itertools import cycle, islice
+from pathlib import Path
+
+from contenders import NAMES, Contender, model_for
+from workloads import PARTITIONS, WORKLOADS
+
+from interests.client import Client
+from interests.model_folder import ModelFolder
+from streaming.local.broker import Broker
+from streaming.local.redis_server import RedisServer
+from streaming.local.tether import scratch_folder
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", type=Path, required=True, help="the folder with labelled/ and queries/")
+parser.add_argument("--rate", type=int, required=True, help="events a second")
+parser.add_argument("--minutes", type=int, default=10)
+parser.add_argument("--models", type=Path, help="a folder to keep the fitted model in, between runs")
+options = parser.parse_args()
+
+with ExitStack() as stack:
+    folder = stack.enter_context(scratch_folder())
+    model = model_for(NAMES[0], options.data / "labelled/nlpcc2017/train.tsv", options.models or folder)
+    broker = stack.enter_context(Broker(folder / "kafka"))
+    url = stack.enter_context(RedisServer(folder / "redis")).url
+    job = stack.enter_context(Contender(NAMES[0], model, options.data, folder, broker, url, seed=0))
+    client, shape = Client(url), WORKLOADS["main"]
+    keys, values = job.traffic.events(shape, shape.events, job.traffic.new_users(shape.users))
+    events = cycle(zip(keys, values, strict=True))
+
+    def searches_stored() -> int:
+        job.settle()
+        return sum({user: profile.searches for batch in client.scan() for user, profile in batch}.values())
+
+    before, sent, lags, began = searches_stored(), 0, [], time.monotonic()
+    print("| minute | events sent | median lag | largest lag | resident MB |\n|---|---|---|---|---|")
+    for tenth in range(1, 600 * options.minutes + 1):
+        job.traffic.send_all(islice(events, options.rate // 10))
+        sent += options.rate // 10
+        time.sleep(max(0, began + tenth / 10 - time.monotonic()))
+        if tenth % 10 == 0:
+            lags.append(client.status().lag)
+        if tenth % 600 == 0:
+            print(
+                f"| {(time.monotonic() - began) / 60:.1f} | {sent:,} | {sorted(lags)[30]:,} | {max(lags):,} | {job.resident_mb():,.0f} |",
+                flush=True,
+            )
+            lags.clear()
+
+    answered = ~ModelFolder(str(model)).load().score([json.loads(value)["query"] for value in values], 0).abstained
+    expected = sent // len(answered) * answered.sum() + answered[: sent % len(answered)].sum()
+    print(f"\n{searches_stored() - before - PARTITIONS:,} searches are in the profiles; {expected:,} should be.")
