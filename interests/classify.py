@@ -42,8 +42,6 @@ def classify(
     encoding
         The encoding of standard input.
     """
-    if min_confidence is not None and not 0 <= min_confidence <= 1:
-        raise UserError("--min-confidence must be between 0 and 1.")
     classifier, encoder = Classifier(model), msgspec.json.Encoder()
     arguments = [os.fsencode(query).decode(errors="replace") for query in queries]
     for batch in [arguments] if queries else _lines(encoding):

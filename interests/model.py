@@ -92,6 +92,7 @@ class Model:
         A query abstains if the model knows none of its terms, if its best category is excluded, or if that category's
         probability is under `min_confidence`, which by default is the model's own threshold.
         """
+        check_confidence(min_confidence)
         texts = queries if isinstance(queries, Sequence) else queries.to_list()
         scores = Scores(np.empty((len(texts), len(self.categories)), np.float32), np.empty(len(texts), bool))
         for chunk in chunks(texts):
@@ -149,6 +150,11 @@ class Model:
                 return cls(msgspec.convert(fields, Header), *arrays)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
             raise UserError(f"The model is damaged: {error}.") from error
+
+
+def check_confidence(min_confidence: float | None) -> None:
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise UserError("--min-confidence must be between 0 and 1.")
 
 
 def table_rows(buckets: np.ndarray, size: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib.metadata
-import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
@@ -28,7 +27,7 @@ def fold(texts: Sequence[str]) -> str:
     # Normalising is many times faster on a text that is normal already, as most are but for these marks.
     for wide, narrow in zip("，！？：；（）", ",!?:;()", strict=True):
         joined = joined.replace(wide, narrow)
-    normal = "\n".join(map(unicodedata.normalize, itertools.repeat("NFKC"), joined.split("\n")))
+    normal = "\n".join(map(functools.partial(unicodedata.normalize, "NFKC"), joined.split("\n")))
     return _simplifier().convert(normal.lower())
 
 

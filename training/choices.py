@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from interests.errors import UserError
-from interests.model import Model
+from interests.model import Model, check_confidence
 from interests.text import phrases
 
 
@@ -19,8 +19,7 @@ class Choices:
     min_confidence: float | None = None
 
     def __post_init__(self) -> None:
-        if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
-            raise UserError("--min-confidence must be between 0 and 1.")
+        check_confidence(self.min_confidence)
 
     def check(self, categories: Collection[str]) -> None:
         for flag, names in (("--exclude", self.exclude), ("--pins", [category for category, _ in self.pins])):
