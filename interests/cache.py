@@ -50,7 +50,7 @@ def without_password(text: str) -> str:
 def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("INTERESTS_CACHE") or user_cache_path("query-interests")).absolute()
+    return Path(os.environ.get("INTERESTS_CACHE") or user_cache_path("query-interests")).expanduser().absolute()
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:

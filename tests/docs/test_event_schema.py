@@ -33,7 +33,9 @@ BAD = [
 def test_the_schema_and_the_streams_parser_agree(events, valid):
     Draft202012Validator.check_schema(SCHEMA)
     values, keys = pl.Series([json.dumps(event).encode() for event in events]), pl.Series([b"key"] * len(events))
-    fates = EventParser(EventSettings()).parse(values.to_arrow(), keys.to_arrow(), np.full(len(events), epoch_ms())).fates
+    fates = (
+        EventParser(EventSettings()).parse(values.to_arrow(), keys.to_arrow(), np.full(len(events), epoch_ms())).fates
+    )
     for event, fate in zip(events, fates, strict=True):
         assert (VALIDATOR.is_valid(event), fate == SEARCH) == (valid, valid), event
 

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from kafka import KafkaConsumer, KafkaProducer
 from redis import Redis
@@ -46,9 +48,13 @@ def test_a_killed_broker_in_a_chinese_folder_comes_back_with_only_the_committed_
             producer.send("kept", value).get(30)
             end()
         producer.close()
+        assert first_committed(broker) == b"committed"  # A commit is acknowledged before its marker is written.
         broker.kill()
         broker.start()
-        reading = {"auto_offset_reset": "earliest", "isolation_level": "read_committed", "consumer_timeout_ms": 30_000}
-        consumer = KafkaConsumer("kept", bootstrap_servers=broker.address, **reading)
-        assert next(consumer).value == b"committed"
-        consumer.close()
+        assert first_committed(broker) == b"committed"
+
+
+def first_committed(broker):
+    reading = {"auto_offset_reset": "earliest", "isolation_level": "read_committed", "consumer_timeout_ms": 30_000}
+    with closing(KafkaConsumer("kept", bootstrap_servers=broker.address, **reading)) as consumer:
+        return next(consumer).value
