@@ -110,7 +110,7 @@ class Contender(ExitStack):
             due = min(count, int((time.perf_counter() - began) * rate))
             for number in range(sent, due):
                 if number % (rate // probes_a_second) or number < count // 3:
-                    self.traffic.send(keys[number], values[number])
+                    self.traffic.send_all([(keys[number], values[number])])
                 else:
                     waiting[self.traffic.probe()] = time.perf_counter()
             sent = due

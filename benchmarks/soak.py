@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 from contenders import NAMES, Contender, model_for
 from workloads import PARTITIONS, WORKLOADS
@@ -49,10 +50,8 @@ with ExitStack() as stack:
         if tenth % 10 == 0:
             lags.append(client.status().lag)
         if tenth % 600 == 0:
-            print(
-                f"| {(time.monotonic() - began) / 60:.1f} | {sent:,} | {sorted(lags)[30]:,} | {max(lags):,} | {job.resident_mb():,.0f} |",
-                flush=True,
-            )
+            counts = " | ".join(f"{count:,.0f}" for count in (sent, median(lags), max(lags), job.resident_mb()))
+            print(f"| {(time.monotonic() - began) / 60:.1f} | {counts} |", flush=True)
             lags.clear()
 
     answered = ~ModelFolder(str(model)).load().score([json.loads(value)["query"] for value in values], 0).abstained

@@ -20,7 +20,7 @@ class Layouts(msgspec.Struct, frozen=True):
         cls, known: Iterable[Sequence[str]], categories: Sequence[str], excluded: frozenset[str]
     ) -> "Layouts":
         names: dict[int, tuple[str, ...]] = {}
-        successor = {}
+        successor: dict[int, int] = {}
         for old in [(), *map(tuple, known)]:
             new = tuple(sorted({*old, *categories} - excluded))
             names |= {layout_id(old): old, layout_id(new): new}

@@ -86,8 +86,8 @@ def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options:
     for partition in partitions:
         offsets.setdefault(partition.topic, {})[partition.number] = start[partition.source]
     context = spark.sparkContext
-    cores = context.defaultParallelism if re.fullmatch(r"local(\[.*\])?", context.master) else len(partitions)
-    tuning = {
+    cores = context.defaultParallelism if context._jsc.isLocal() else len(partitions)
+    tuning: dict[str, str | int] = {
         "maxOffsetsPerTrigger": min(RECORDS_PER_PARTITION * len(partitions), RECORDS_PER_CORE * cores),
         "kafka.max.poll.records": 100_000,  # Spark seeks after each poll, which throws away the rest of a fetch.
         "kafka.receive.buffer.bytes": -1,  # The system's, which grows; Kafka's own is 64 KiB.

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import pyspark
 from py4j.protocol import Py4JError
@@ -65,7 +66,7 @@ def _gateway_jvm() -> object:
 
 def _add_connector(spark: SparkSession) -> None:
     """Unless spark-submit was given it."""
-    jvm = spark._jvm
+    jvm: Any = spark._jvm
     if not jvm.org.apache.spark.util.Utils.classIsLoadable(_PROVIDER):
         scala = jvm.scala.util.Properties.versionNumberString().rpartition(".")[0]
         for jar in kafka_connector(spark.version, scala):

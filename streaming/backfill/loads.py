@@ -30,7 +30,7 @@ def assign(surveys: Sequence[Survey], catalog: Catalog, accept_overlap: bool) ->
         name: msgspec.json.decode(text, type=Load) for name, text in fields.items() if name.startswith("backfill:")
     }
     new = {survey.digest: survey for survey in surveys if survey.span}
-    assigned = {}
+    assigned: dict[str, str] = {}
     for name, load in loads.items():
         again = [new.pop(digest) for digest in load.files if digest in new]
         if len(again) == len(load.files):

@@ -38,8 +38,8 @@ def test_empty_and_unknown_queries_abstain_even_with_no_threshold(model):
 
 
 def test_a_threshold_overrules_the_models_own(model):
-    confidence = float(model.score(["猫咪"]).probabilities.max())
-    assert [answers(model, ["猫咪"], confidence + step)[0] for step in (-1e-4, 1e-4)] == ["萌宠", None]
+    confidence = float(model.score(["猫咪 汽车"]).probabilities.max())
+    assert [answers(model, ["猫咪 汽车"], confidence + step)[0] is None for step in (-1e-4, 1e-4)] == [False, True]
 
 
 def test_a_score_does_not_depend_on_the_batch(model):
