@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from cyclopts import Parameter
 
+from interests.answers import ABSTAINED, Answers
 from interests.connection import connect
 from interests.errors import UserError
 from interests.keys import Keys
@@ -20,7 +21,6 @@ from interests.store import Store, Write
 
 CELLS_PER_CHUNK = 13_000_000  # Searches times categories: bounds a chunk's table of probabilities.
 MOST_SEARCHES_PER_CHUNK = 520_000
-USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
 
 
 @Parameter(name="*")
@@ -72,21 +72,21 @@ class Recipe:
 class Profiler:
     def __init__(self, recipe: Recipe) -> None:
         model, settings = Model.from_bytes(recipe.model), recipe.settings
-        self._model, self._keys, self._settings = model, recipe.keys, settings
+        self._categories, self._keys, self._settings = model.categories, recipe.keys, settings
         # No retries: a step sent twice would look like a rollback.
         self.store = Store(connect(recipe.url, recipe.password, retries=0), recipe.markers)
         self.codec = Codec(recipe.layouts, settings.half_life_ms, model.version, settings.top, settings.min_share)
-        self._kept = [column for column, name in enumerate(model.categories) if name not in model.excluded]
-        self._columns = self.codec.columns([model.categories[column] for column in self._kept])
         self.chunk_rows = min(MOST_SEARCHES_PER_CHUNK, CELLS_PER_CHUNK // len(self.codec.categories))
+        self._answers = Answers(model, settings.min_confidence, self.codec.categories, self.chunk_rows)
 
     def apply(self, write: Write, chunk: pa.Table, sources: list[str]) -> Counter[str]:
         """Count a chunk with columns `user`, `query`, `time`, `source` (a place in `sources`) and `offset`."""
         if not len(chunk):
             return Counter()
         queries, query = _distinct(chunk["query"])
-        scores = self._model.score(queries.to_pylist(), self._settings.min_confidence)
-        answered = ~scores.abstained[query]
+        query = self._answers.rows(queries.to_pylist())[query]
+        probabilities, best = self._answers.probabilities, self._answers.best[query]
+        answered = best != ABSTAINED
         tally = Counter(counted=int(answered.sum()), abstained=int((~answered).sum()))
         if not tally["counted"]:
             return tally
@@ -94,10 +94,8 @@ class Profiler:
         query, time, source, offset = (
             np.asarray(column)[answered] for column in (query, chunk["time"], chunk["source"], chunk["offset"])
         )
-        best = np.bincount(scores.probabilities.argmax(axis=1)[query], minlength=len(self._model.categories))
-        tally.update({f"categories:{name}": n for name, n in zip(self._model.categories, best.tolist(), strict=True)})
-        probabilities = np.zeros((len(queries), len(self.codec.categories)))
-        probabilities[:, self._columns] = scores.probabilities[:, self._kept]
+        wins = np.bincount(best[answered], minlength=len(self._categories)).tolist()
+        tally.update({f"categories:{name}": count for name, count in zip(self._categories, wins, strict=True)})
 
         present = np.flatnonzero(np.bincount(source))
         place = np.zeros(len(sources), np.intp)
@@ -105,20 +103,19 @@ class Profiler:
         by_user = np.argsort(user)
         columns = (query, time, place[source], offset)
         counts = np.bincount(user)
-        starts = counts.cumsum() - counts
+        starts, dropped = counts.cumsum() - counts, np.zeros_like(counts)
 
         def change(rows: np.ndarray, old: list[bytes | None]) -> tuple[np.ndarray, list[bytes]]:
             theirs = by_user[spans(starts[rows], counts[rows])]
             searches = Searches(np.arange(len(rows)).repeat(counts[rows]), *(column[theirs] for column in columns))
             profiles, gained = merge(self.codec.decode(old), searches, probabilities, ids, self._settings.half_life_ms)
-            tally["noted:replayed_or_erased"] += len(theirs) - int(gained.sum())
+            dropped[rows] = counts[rows] - gained
             changed = np.flatnonzero(gained)
             new = self.codec.encode(profiles) if len(changed) else []
             return changed, new if len(changed) == len(rows) else [new[row] for row in changed.tolist()]
 
-        keys = pc.utf8_replace_slice(users, 0, 0, self._keys.users)
-        for first in range(0, len(keys), USERS_PER_ROUND):
-            write.update(keys.slice(first, USERS_PER_ROUND).to_pylist(), change, self._settings.ttl_ms, first)
+        write.update(pc.utf8_replace_slice(users, 0, 0, self._keys.users).to_pylist(), change, self._settings.ttl_ms)
+        tally["noted:replayed_or_erased"] = int(dropped.sum())
         return tally
 
 

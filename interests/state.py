@@ -68,16 +68,16 @@ class Codec:
     def __init__(self, layouts: Layouts, half_life_ms: int, model: str, top: int, min_share: float) -> None:
         self.categories = sorted({name for names in layouts.names.values() for name in names})
         self._layouts = layouts
-        self._columns = {layout: self.columns(names) for layout, names in layouts.names.items()}
+        self._columns = {layout: self._columns_of(names) for layout, names in layouts.names.items()}
         self._top, self._min_share = min(top, len(self.categories)), min_share
         self._constant = f',"half_life_ms":{half_life_ms},"model":{_json(model)},"state":"'
         openings = [f'{{"category":{_json(name)},"score":' for name in self.categories]
         self._first_opening = pa.array([f'{{"v":{FORMAT},"top":[{opening}' for opening in [*openings, ""]])
         self._next_opening = pa.array([*(f",{opening}" for opening in openings), ""])
         kept = {name for layout in layouts.successor.values() for name in layouts.names[layout]}
-        self._excluded = self.columns([name for name in self.categories if name not in kept])
+        self._excluded = self._columns_of([name for name in self.categories if name not in kept])
 
-    def columns(self, names: Sequence[str]) -> np.ndarray:
+    def _columns_of(self, names: Sequence[str]) -> np.ndarray:
         place = {name: column for column, name in enumerate(self.categories)}
         return np.array([place[name] for name in names], np.intp)
 

@@ -1,19 +1,17 @@
 #!lua flags=allow-cross-slot-keys
 -- One step of a write to one shard. KEYS: the shard's marker, and this write's ticket.
--- ARGV: the step's number, its name, and its arguments in MessagePack, and then any values to write.
+-- ARGV: how many steps are known to precede this one, its name, its arguments in MessagePack, and any values to write.
 -- User keys are not declared: in a Cluster they lie in many slots of this node.
 local marker, ticket = KEYS[1], KEYS[2]
-local number, step, arguments = tonumber(ARGV[1]), ARGV[2], cmsgpack.unpack(ARGV[3])
+local before, step, arguments = tonumber(ARGV[1]), ARGV[2], cmsgpack.unpack(ARGV[3])
 local call = redis.call
 
 -- The ticket counts this write's steps and rolls back with the data, so a lost step shows here.
-if number == 1 then
-  call('SET', ticket, 1, 'EX', 600)
-elseif tonumber(call('GET', ticket)) == number - 1 then
-  call('SET', ticket, number, 'EX', 600)
-else
+local steps = tonumber(call('GET', ticket)) or 0
+if steps < before then
   return redis.error_reply('ROLLBACK Redis lost part of a write')
 end
+call('SET', ticket, steps + 1, 'EX', 600)
 
 if step == 'read' then
   local keys, one_slot = arguments[1], arguments[2]

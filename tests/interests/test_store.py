@@ -40,6 +40,25 @@ def test_a_value_changed_between_read_and_write_is_read_again(prefix):
     assert prefix.redis.mget(keys) == [b"ax", b"Bx", b"Cx"]
 
 
+@pytest.mark.parametrize("sharded", [False, True])
+def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_prefix, redis_server, cluster, sharded):
+    prefix = new_prefix(cluster.url if sharded else redis_server.url)
+    keys = [prefix.keys.user(n) for n in range(20_000)]
+    stored = keys[::1000]
+    for key in stored:
+        prefix.redis.set(key, "a")
+
+    def append_but_leave_every_2000th_absent(rows, old):
+        changed = [place for place, row in enumerate(rows) if old[place] or row % 2000 > 1]
+        return np.array(changed, int), [(old[place] or b"") + b"x" for place in changed]
+
+    Write(store_at(prefix, 0)).update(keys, append_but_leave_every_2000th_absent, 60_000)
+    pipeline = prefix.redis.pipeline(transaction=False)
+    for key in keys:
+        pipeline.get(key)
+    assert pipeline.execute() == [b"ax" if n % 1000 == 0 else None if n % 2000 == 1 else b"x" for n in range(20_000)]
+
+
 def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
     prefix = new_prefix(cluster.url)
     write = Write(store_at(prefix, 5))
