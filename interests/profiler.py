@@ -77,20 +77,20 @@ class Profiler:
         self.store = Store(connect(recipe.url, recipe.password, retries=0), recipe.markers)
         self.codec = Codec(recipe.layouts, settings.half_life_ms, model.version, settings.top, settings.min_share)
         self.chunk_rows = min(MOST_SEARCHES_PER_CHUNK, CELLS_PER_CHUNK // len(self.codec.categories))
-        self._answers = Answers(model, settings.min_confidence, self.codec.categories, self.chunk_rows)
+        self._answers = Answers(model, settings.min_confidence, self.codec.categories)
 
     def apply(self, write: Write, chunk: pa.Table, sources: list[str]) -> Counter[str]:
         """Count a chunk with columns `user`, `query`, `time`, `source` (a place in `sources`) and `offset`."""
         if not len(chunk):
             return Counter()
-        queries, query = _distinct(chunk["query"])
-        query = self._answers.rows(queries.to_pylist())[query]
+        query = self._answers.rows(chunk["query"])
         probabilities, best = self._answers.probabilities, self._answers.best[query]
         answered = best != ABSTAINED
         tally = Counter(counted=int(answered.sum()), abstained=int((~answered).sum()))
         if not tally["counted"]:
             return tally
-        users, user = _distinct(chunk["user"].filter(answered))
+        encoded = chunk["user"].filter(answered).combine_chunks().dictionary_encode()
+        users, user = encoded.dictionary, encoded.indices.to_numpy()
         query, time, source, offset = (
             np.asarray(column)[answered] for column in (query, chunk["time"], chunk["source"], chunk["offset"])
         )
@@ -117,9 +117,3 @@ class Profiler:
         write.update(pc.utf8_replace_slice(users, 0, 0, self._keys.users).to_pylist(), change, self._settings.ttl_ms)
         tally["noted:replayed_or_erased"] = int(dropped.sum())
         return tally
-
-
-def _distinct(texts: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """The distinct texts, and each row's place among them."""
-    encoded = texts.combine_chunks().dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy()

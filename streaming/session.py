@@ -15,7 +15,7 @@ from interests.maven import kafka_connector
 SPARK_GONE = (Py4JError, ConnectionError)
 # Ours wherever the user has set no other.
 DEFAULTS = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "25000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "5000",  # Their Python objects stay in the processor's cache.
     "spark.sql.streaming.pollingDelay": "5ms",
     "spark.sql.streaming.stopTimeout": "15s",
     "spark.sql.streaming.numRecentProgressUpdates": "2",
