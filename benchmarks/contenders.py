@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from filelock import FileLock
 from workloads import PARTITIONS, WORKLOADS, Shape, Traffic
 
+from interests.cache import cache_folder
 from interests.connection import connect
 from interests.jvm import installed_spark
 from interests.shards import shards_of
@@ -34,6 +36,16 @@ def model_for(name: str, corpus: Path, folder: Path) -> Path:
         fit = ours if kind == "ours" else [PEERS / "models.py", kind, corpus, model]
         subprocess.run([sys.executable, *fit], check=True, capture_output=True)
     return model
+
+
+def _build_class_archive(short_run: list, folder: Path) -> None:
+    """As on a machine where the job has run before. The builder ends some time after that run."""
+    if (ledger := folder / "earlier-run").exists():
+        return
+    subprocess.run([*(word for word in short_run if "--checkpoint" not in word), f"--checkpoint={ledger}"], check=True)
+    time.sleep(3)
+    with FileLock(cache_folder() / "class-archives/builder.lock"):
+        pass
 
 
 class Contender(ExitStack):
@@ -64,6 +76,8 @@ class Contender(ExitStack):
             places = [model, broker.address, topic, redis_url, folder / topic, jars]
             command = [PEERS / "spark_streams.py", name.removesuffix("-spark"), *places]
 
+        if name == NAMES[0]:
+            _build_class_archive([*launch, *command, "--until-caught-up", f"--prefix={topic}"], folder)
         began = time.perf_counter()
         self.job = Tethered([*launch, *command], folder / f"{name}.log", environment)
         self.callback(self.job.stop)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from interests.model import Model
 
 ABSTAINED = -1
+MOST_CELLS = 16_000_000  # Queries times categories, for those kept and again for the new.
 
 
 class Answers:
@@ -17,16 +19,19 @@ class Answers:
         self._model, self._min_confidence = model, min_confidence
         self._kept = [column for column, name in enumerate(model.categories) if name not in model.excluded]
         self._columns = [categories.index(model.categories[column]) for column in self._kept]
-        self._queries = pa.array([], pa.string())
+        self._queries, self._room = pa.array([], pa.string()), MOST_CELLS // len(categories)
         self.probabilities = np.zeros((0, len(categories)))
         """A column for each of `categories`."""
         self.best = np.zeros(0, np.int32)
         """A place in the model's own categories, or ABSTAINED."""
 
+    def has_room_for(self, queries: pa.ChunkedArray) -> bool:
+        return len(queries) <= self._room or pc.count_distinct(queries).as_py() <= self._room
+
     def rows(self, queries: pa.ChunkedArray) -> np.ndarray:
         """Each query's row, good until the next call."""
-        # The known queries are hashed again with the new, which pays, and bounds memory, while they are the fewer.
-        few = 2 * len(self._queries) <= len(queries) and self._queries.nbytes <= queries.nbytes
+        # The known queries are hashed again with the new, which pays while they are the fewer.
+        few = len(self._queries) <= min(len(queries) // 2, self._room) and self._queries.nbytes <= queries.nbytes
         known = len(self._queries) if few else 0
         encoded = pa.concat_arrays([self._queries[:known], *queries.cast(pa.string()).chunks]).dictionary_encode()
         scores, abstained = self._model.score(encoded.dictionary[known:].to_pylist(), self._min_confidence)

@@ -19,9 +19,6 @@ from interests.model import Model
 from interests.state import Codec, source_id, spans
 from interests.store import Store, Write
 
-CELLS_PER_CHUNK = 13_000_000  # Searches times categories: bounds a chunk's table of probabilities.
-MOST_SEARCHES_PER_CHUNK = 520_000
-
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +57,7 @@ class ProfileSettings:
 class Recipe:
     """What a `Profiler` is made from, in a form that can travel to executors."""
 
-    model: bytes = field(repr=False)
+    model: Model = field(repr=False)
     layouts: Layouts
     settings: ProfileSettings
     url: str = field(repr=False)
@@ -70,19 +67,23 @@ class Recipe:
 
 
 class Profiler:
+    chunk_rows = 520_000
+
     def __init__(self, recipe: Recipe) -> None:
-        model, settings = Model.from_bytes(recipe.model), recipe.settings
+        model, settings = recipe.model, recipe.settings
         self._categories, self._keys, self._settings = model.categories, recipe.keys, settings
         # No retries: a step sent twice would look like a rollback.
         self.store = Store(connect(recipe.url, recipe.password, retries=0), recipe.markers)
         self.codec = Codec(recipe.layouts, settings.half_life_ms, model.version, settings.top, settings.min_share)
-        self.chunk_rows = min(MOST_SEARCHES_PER_CHUNK, CELLS_PER_CHUNK // len(self.codec.categories))
         self._answers = Answers(model, settings.min_confidence, self.codec.categories)
 
     def apply(self, write: Write, chunk: pa.Table, sources: list[str]) -> Counter[str]:
         """Count a chunk with columns `user`, `query`, `time`, `source` (a place in `sources`) and `offset`."""
         if not len(chunk):
             return Counter()
+        if not self._answers.has_room_for(chunk["query"]):
+            half = len(chunk) // 2
+            return self.apply(write, chunk[:half], sources) + self.apply(write, chunk[half:], sources)
         query = self._answers.rows(chunk["query"])
         probabilities, best = self._answers.probabilities, self._answers.best[query]
         answered = best != ABSTAINED

@@ -52,9 +52,7 @@ class Run:
 
         markers = self._resume(Markers(self._client, keys), accept_loss)
         layouts = self._catalog.layouts(model.categories, model.excluded)
-        self._recipe = Recipe(
-            model.to_bytes(), layouts, settings.profile_settings, redis.redis, redis.password, keys, markers
-        )
+        self._recipe = Recipe(model, layouts, settings.profile_settings, redis.redis, redis.password, keys, markers)
         self._profiler = Profiler(self._recipe)
         self._slots = [shard.slots for shard in self._profiler.store.shards]
         self._sweep = sweep(self._recipe, self._profiler, self._catalog)

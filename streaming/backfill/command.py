@@ -93,7 +93,7 @@ def backfill(
                 chosen = [(distinct[digest][0], sources.index(load)) for digest, load in assigned.items()]
                 layouts = catalog.layouts(scorer.categories, scorer.excluded)
                 markers = Markers(redis, keys).settle({}, {})
-                recipe = Recipe(scorer.to_bytes(), layouts, profiles, store.redis, store.password, keys, markers)
+                recipe = Recipe(scorer, layouts, profiles, store.redis, store.password, keys, markers)
                 tally = fold(spark, Job(recipe, events, chosen, sources, limit, erased)) if chosen else Counter()
         except (PySparkException, *SPARK_GONE) as error:
             log.error("The backfill was cut short; run it again. %s", cause_of(error))

@@ -56,7 +56,7 @@ def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasur
     model, catalog = small_model(tmp_path / "model"), Catalog(redis, KEYS)
     catalog.open(WEEK_MS, ledger.entries.catalog)
     layouts, markers = catalog.layouts(model.categories, model.excluded), Markers(redis, KEYS).settle({}, {})
-    profiler = Profiler(Recipe(model.to_bytes(), layouts, ProfileSettings(), redis_server.url, None, KEYS, markers))
+    profiler = Profiler(Recipe(model, layouts, ProfileSettings(), redis_server.url, None, KEYS, markers))
     chunk = {"user": ["u1", "erased", "u1"], "query": ["猫粮"] * 3, "time": [ERASED_AT] * 3, "offset": [1, 2, 3]}
     profiler.apply(Write(profiler.store), pa.table(chunk | {"source": [0] * 3}), [PARTITION.source])
 

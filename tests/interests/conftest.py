@@ -22,9 +22,7 @@ class Prefix:
     def profiler(self, model, **settings):
         layouts = Catalog(self.redis, self.keys).layouts(model.categories, model.excluded)
         markers = Markers(self.redis, self.keys).settle({}, {})
-        return Profiler(
-            Recipe(model.to_bytes(), layouts, ProfileSettings(**settings), self.url, None, self.keys, markers)
-        )
+        return Profiler(Recipe(model, layouts, ProfileSettings(**settings), self.url, None, self.keys, markers))
 
     def apply(self, profiler, searches, first_offset=0, source="one"):
         rows = [(*search, 0, offset) for offset, search in enumerate(searches, first_offset)]

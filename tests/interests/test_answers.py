@@ -13,6 +13,9 @@ def test_remembered_answers_are_the_models_through_any_number_of_fresh_starts(tm
     answers = Answers(model, None, ["retired", *model.categories[::-1]])
     for _ in range(50):
         asked = draw.choices(draw.sample(queries, 40), k=draw.randrange(1, 400))
-        rows, (probabilities, abstained) = answers.rows(pa.chunked_array([asked[:1], asked[1:]], pa.string())), model.score(asked)
+        rows, (probabilities, abstained) = (
+            answers.rows(pa.chunked_array([asked[:1], asked[1:]], pa.string())),
+            model.score(asked),
+        )
         np.testing.assert_allclose(answers.probabilities[rows], np.pad(probabilities, [(0, 0), (0, 1)])[:, ::-1], 1e-4)
         assert (answers.best[rows] == np.where(abstained, ABSTAINED, probabilities.argmax(axis=1))).all()

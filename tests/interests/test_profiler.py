@@ -22,6 +22,14 @@ def test_many_users_get_the_plain_result_and_a_replay_changes_no_byte(prefix, si
     assert prefix.stored() == stored
 
 
+def test_a_chunk_with_too_many_distinct_queries_is_counted_in_parts(prefix, six_categories, monkeypatch):
+    monkeypatch.setattr("interests.answers.MOST_CELLS", 6 * 200)
+    searches = some_searches(random.Random(2), 3000, users=50)
+    tally = prefix.apply(prefix.profiler(six_categories), searches)
+    assert_profiles(prefix.stored(), expected_profiles(six_categories, searches))
+    assert tally["counted"] + tally["abstained"] == len(searches)
+
+
 def test_writers_that_race_on_the_same_users_lose_nothing(prefix, six_categories):
     partitions = [some_searches(random.Random(seed), 1500, users=20) for seed in range(4)]
     profilers = [prefix.profiler(six_categories) for _ in partitions]

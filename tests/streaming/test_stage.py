@@ -24,9 +24,7 @@ def worker_and_batches(scenario):
     catalog.open(WEEK_MS, {})
     start = {partition.source: markers.applied(partition.source) or 0 for partition in partitions}
     layouts = catalog.layouts(model.categories, model.excluded)
-    recipe = Recipe(
-        model.to_bytes(), layouts, ProfileSettings(), scenario.redis_url, None, keys, markers.settle(start, {})
-    )
+    recipe = Recipe(model, layouts, ProfileSettings(), scenario.redis_url, None, keys, markers.settle(start, {}))
     worker = Worker(Plan(recipe, EventSettings(), scenario.brokers, partitions, None))
     worker._profiler.chunk_rows = 100
     latest = scenario.brokers.latest(partitions)
