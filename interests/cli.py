@@ -75,7 +75,8 @@ def _from_file(path: Path, command: App, names: tuple[str, ...], arguments: Argu
         spelled = key.replace("_", "-")
         if spelled not in known and (meant := get_close_matches(spelled.lower(), known, 1, NEAR_MISS)):
             raise UserError(f"{path} has a setting {key}, which does not exist. Did you mean {meant[0]}?")
-    config.Dict(values, source=str(path), use_commands_as_keys=False, allow_unknown=True)(command, names, arguments)
+    # Given as this command's own table, or Cyclopts would take the key `model` for the command of that name.
+    config.Dict(values, source=str(path), allow_unknown=True)(command, (), arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

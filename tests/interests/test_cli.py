@@ -4,6 +4,7 @@ from difflib import get_close_matches
 import pytest
 
 from interests.cli import COMMANDS, NEAR_MISS, app, main
+from tests.searches import small_model
 
 
 def outcome(capsys, *arguments):
@@ -25,6 +26,14 @@ def test_a_flag_beats_a_variable_which_beats_the_file(capsys, monkeypatch, tmp_p
     monkeypatch.setenv("INTERESTS_PREFIX", "from-variable")
     assert "'from-variable'" in outcome(capsys, "status", "--config", file)[1]
     assert "'from-flag'" in outcome(capsys, "status", "--config", file, "--prefix", "from-flag")[1]
+
+
+@pytest.mark.parametrize("command", [["classify", "猫粮"], ["model", "list"]])
+def test_the_file_can_name_the_model_although_a_command_has_that_name(capsys, tmp_path, command):
+    small_model(tmp_path / "model")
+    (tmp_path / "interests.toml").write_text(f'model = "{tmp_path / "model"}"\n')
+    status, out, _ = outcome(capsys, *command, "--config", tmp_path / "interests.toml")
+    assert (status, len(out.splitlines())) == (0, 1)
 
 
 @pytest.mark.parametrize(

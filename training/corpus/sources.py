@@ -21,6 +21,7 @@ FASTTEXT_LABEL = r"__label__\S+"
 
 _THOUSANDS = r"[,.\s](\d{3})\b"
 _NO_VALUE = re.compile(r"#N/A|#[A-Z/0]+[!?]|N/A|n/a|NaN|nan|NULL|null|\\N")
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # A terminal's colours, or an export's padding.
 _LABEL, _TEXT = pl.col("label"), pl.col("text")
 
 
@@ -218,6 +219,7 @@ def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems
 
 def _tidy(label: str) -> str:
     """One spelling of a category: a spreadsheet writes 3 as 3.0 or 3.00E+00, and no value as #N/A."""
+    label = _CONTROLS.sub("", label).strip()
     digits = normalize("NFKC", label)
     if re.fullmatch(r"\d{1,15}(\.0+)?|\d(\.\d+)?[eE]\+0\d", digits):
         return digits if digits.isdecimal() else f"{float(digits):.0f}"
