@@ -46,6 +46,7 @@ def lines(pattern):
         "text\tkind\n" + lines("{text}\t{label}"),
         lines("{label}\t{text}"),
         lines("{text},{label}"),
+        "label\ttext\n" + lines("\x1b[32m{label}\x1b[0m\x00\t{text}"),
         lines("{n}\t{number}\t{label}\t{text}"),
         lines("__label__{label} {text}"),
         lines("{text} __label__{label}"),
