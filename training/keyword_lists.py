@@ -19,7 +19,7 @@ from training.tally import one_hot
 CALIBRATION = Calibration(known_gain=0.5)
 LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for being part of a keyword.
 MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
-SURENESS = 0.72  # The least threshold, as a part of the way from chance to certainty.
+SURENESS = 0.75  # The least threshold, as a part of the way from chance to certainty.
 MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
 
 
