@@ -64,9 +64,9 @@ def spark_environment():
     }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def chromium():
-    """A Playwright browser."""
+    """A Playwright browser. While it is open, its event loop runs in this thread and no other can."""
     from playwright.sync_api import sync_playwright
 
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
