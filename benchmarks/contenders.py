@@ -38,14 +38,14 @@ def model_for(name: str, corpus: Path, folder: Path) -> Path:
     return model
 
 
-def _build_class_archive(short_run: list, folder: Path) -> None:
-    """As on a machine where the job has run before. The builder ends some time after that run."""
-    if (ledger := folder / "earlier-run").exists():
-        return
-    subprocess.run([*(word for word in short_run if "--checkpoint" not in word), f"--checkpoint={ledger}"], check=True)
-    time.sleep(3)
-    with FileLock(cache_folder() / "class-archives/builder.lock"):
-        pass
+def _run_once_before(command: list, folder: Path) -> None:
+    """The first run on a machine leaves a process that builds a class archive, and later runs start from that."""
+    if not (checkpoint := folder / "earlier").exists():
+        own = {"INTERESTS_PREFIX": "earlier", "INTERESTS_CHECKPOINT": str(checkpoint)}
+        subprocess.run([*command, "--until-caught-up"], env=os.environ | own, check=True, capture_output=True)
+        time.sleep(3)
+        with FileLock(cache_folder() / "class-archives/builder.lock"):
+            pass
 
 
 class Contender(ExitStack):
@@ -64,8 +64,9 @@ class Contender(ExitStack):
         launch, environment = [sys.executable], None
         if name in (NAMES[0], SUBMITTED):
             settings = {"model": model, "kafka": broker.address, "topic": topic, "redis": redis_url}
-            settings |= {"checkpoint": folder / topic, "min-confidence": 0}
             command = ["-m", "interests", "stream", *(f"--{flag}={value}" for flag, value in settings.items())]
+            _run_once_before([*launch, *command], folder)
+            command += [f"--checkpoint={folder / topic}", "--min-confidence=0"]
             if name == SUBMITTED:
                 launch, command = [installed_spark().home / "bin/spark-submit", JOB], command[2:]
                 environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -76,8 +77,6 @@ class Contender(ExitStack):
             places = [model, broker.address, topic, redis_url, folder / topic, jars]
             command = [PEERS / "spark_streams.py", name.removesuffix("-spark"), *places]
 
-        if name == NAMES[0]:
-            _build_class_archive([*launch, *command, "--until-caught-up", f"--prefix={topic}"], folder)
         began = time.perf_counter()
         self.job = Tethered([*launch, *command], folder / f"{name}.log", environment)
         self.callback(self.job.stop)

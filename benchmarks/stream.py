@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import polars as pl
+from chart import draw
 from contenders import NAMES, SUBMITTED, Contender, model_for
 from workloads import WORKLOADS
 
@@ -33,8 +34,8 @@ def corpus_with(categories: int | None, data: Path, folder: Path) -> Path:
     return folder / f"{categories}.tsv"
 
 
-def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> None:
-    """A row for each contender. `ours` is how many times better the product is, by `key`."""
+def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> dict[str, float]:
+    """Print a row for each contender, with how many times better the product is by `key`. Returns those medians."""
     medians = {name: {part: median(run[part] for run in runs) for part in runs[0]} for name, runs in rounds.items()}
     columns = list(next(iter(medians.values())))
     print(f"\n{title}\n\n| job | {' | '.join(columns)} | range of {key} | ours is |\n{'|---' * (len(columns) + 3)}|")
@@ -44,6 +45,7 @@ def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> No
         values = [run[key] for run in rounds[name]]
         spread = f"{min(values):,.0f} to {max(values):,.0f}"
         print(f"| {name} | {' | '.join(cells)} | {spread} | {ratio if key == 'events/s' else 1 / ratio:.2f}x |")
+    return {name: row[key] for name, row in medians.items()}
 
 
 def main() -> None:
@@ -51,11 +53,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder with labelled/ and queries/")
     parser.add_argument("--jobs", nargs="+", choices=[*NAMES, SUBMITTED], default=NAMES)
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=["main", "no-user-returns"])
-    parser.add_argument("--latency-seconds", type=float, default=45, help="0 leaves latency out")
+    parser.add_argument("--latency-seconds", type=float, default=36, help="0 leaves latency out")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--categories", type=int)
     parser.add_argument("--cluster", action="store_true", help="a Redis Cluster of three shards")
     parser.add_argument("--models", type=Path, help="a folder to keep fitted models in, between runs")
+    parser.add_argument("--chart", type=Path, help="an image file to draw the medians in")
     options = parser.parse_args()
 
     results = defaultdict(lambda: defaultdict(list))
@@ -80,8 +83,12 @@ def main() -> None:
                 print(name, json.dumps(measured, ensure_ascii=False), file=sys.stderr)
                 for title, figures in measured.items():
                     results[title][name].append(figures)
+    panels = {}
     for title, rounds in results.items():
-        table(title, rounds, {"start": "seconds", "latency": "p50 ms"}.get(title, "events/s"))
+        key = {"start": "seconds", "latency": "p50 ms"}.get(title, "events/s")
+        panels[f"{title}: {key}, {'more' if key == 'events/s' else 'less'} is better"] = table(title, rounds, key)
+    if options.chart:
+        draw(panels, options.chart)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from cyclopts import Parameter
 from interests.errors import UserError
 from interests.event_time import event_times, zone_named
 
-MAX_RECORD_BYTES = 262_144
+MAX_RECORD_BYTES = 65_536
 MAX_QUERY_CHARS = 2_048
 MAX_USER_BYTES = 512
 # A record's fate, as an index. The first is a search; `filtered` is no fault; the rest are rejects.

@@ -15,11 +15,12 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from interests.errors import Interrupted, UserError
-from interests.event import MAX_RECORD_BYTES
+from interests.event import MAX_RECORD_BYTES, MAX_USER_BYTES
 from streaming.brokers import Partition
 from streaming.session import SPARK_GONE
 from streaming.stage import Plan, Report, run_task
 
+KEY_BYTES = 2 * MAX_USER_BYTES
 RECORDS_PER_PARTITION = 500_000
 RECORDS_PER_CORE = 1_000_000
 
@@ -107,7 +108,7 @@ def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options:
         _place(partitions).alias("source"),
         "offset",
         F.unix_millis("timestamp").alias("record_time"),
-        "key",
+        F.substring("key", 1, KEY_BYTES).alias("key"),
         F.substring("value", 1, MAX_RECORD_BYTES + 1).alias("value"),
     )
     # Fewer tasks make a shorter batch. Each partition still goes whole, and in order, to one task.

@@ -15,7 +15,9 @@ from interests.maven import kafka_connector
 SPARK_GONE = (Py4JError, ConnectionError)
 # Ours wherever the user has set no other.
 DEFAULTS = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "5000",  # Their Python objects stay in the processor's cache.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "2500",  # Their Python objects stay in the processor's cache.
+    # Unless this is off, Spark measures a batch after every row. Records are cut to size, which bounds it as well.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.streaming.pollingDelay": "5ms",
     "spark.sql.streaming.stopTimeout": "15s",
     "spark.sql.streaming.numRecentProgressUpdates": "2",

@@ -18,14 +18,13 @@ from redis.exceptions import NoPermissionError, ResponseError
 from interests.catalog import Catalog
 from interests.connection import REDIS_ERRORS
 from interests.errors import Interrupted
-from interests.event import FATES, FILTERED, SEARCH, EventParser, EventSettings
+from interests.event import FATES, FILTERED, MAX_RECORD_BYTES, SEARCH, EventParser, EventSettings
 from interests.profile import epoch_ms
 from interests.profiler import Profiler, Recipe
 from interests.store import Write
 from streaming.brokers import Brokers, MissingTopicError, Partition
 
 CHUNK_BYTES = 64 << 20
-DEAD_LETTER_BYTES = 65_536
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,8 @@ class Worker:
         chunk = _Chunk()
         for records in _by_partition(batches):
             partition = self.plan.partitions[records["source"][0].as_py()]
-            # Keyed partitions share no users, so a chunk that is half full gains nothing from the next one.
-            room = self._profiler.chunk_rows // (1 if partition in chunk.first else 2)
+            # Keyed partitions share no users, so a chunk of some size gains nothing from the next one.
+            room = self._profiler.chunk_rows // (1 if partition in chunk.first else 4)
             if chunk.rows >= room or chunk.size >= CHUNK_BYTES:
                 self._write(chunk, report)
                 chunk = _Chunk()
@@ -170,7 +169,7 @@ def _dead_letters(records: pa.RecordBatch, fates: np.ndarray, partition: Partiti
     for key, value, offset, fate in zip(*columns, fates, strict=True):
         headers = {"reason": FATES[fate], "topic": partition.topic, "partition": partition.number, "offset": offset}
         yield {
-            "key": key and key[:DEAD_LETTER_BYTES],
-            "value": (value or b"")[:DEAD_LETTER_BYTES],
+            "key": key,
+            "value": (value or b"")[:MAX_RECORD_BYTES],
             "headers": [(name, str(text).encode()) for name, text in headers.items()],
         }
