@@ -48,6 +48,15 @@ def _run_once_before(command: list, folder: Path) -> None:
             pass
 
 
+def _each(processes: list[psutil.Process], action) -> list:
+    """Spark starts small processes that are soon gone."""
+    results = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            results.append(action(process))
+    return results
+
+
 class Contender(ExitStack):
     """Starts on an empty Redis and a new topic, and is warmed up before anything but its start is timed."""
 
@@ -88,13 +97,11 @@ class Contender(ExitStack):
     def drain(self, shape: Shape) -> dict[str, float]:
         """The job is suspended while the backlog is produced, and timed from the moment it goes on."""
         family = self._family()
-        for process in family:
-            process.suspend()
+        _each(family, psutil.Process.suspend)
         waiting = self.traffic.backlog(shape)
         cpu, (keys, memory) = self._cpu(), self._stored()
         gets, peak = [], 0
-        for process in family:
-            process.resume()
+        _each(family, psutil.Process.resume)
         began = time.perf_counter()
         while waiting:
             time.sleep(0.01)
@@ -139,7 +146,7 @@ class Contender(ExitStack):
             time.sleep(0.1)
 
     def resident_mb(self, family=None) -> float:
-        return sum(process.memory_info().rss for process in family or self._family()) / 1e6
+        return sum(memory.rss for memory in _each(family or self._family(), psutil.Process.memory_info)) / 1e6
 
     def _missing(self, users: list[str]) -> list[str]:
         assert self.job.running, self.job.last_words(30)
@@ -160,9 +167,8 @@ class Contender(ExitStack):
         for node in self._nodes:
             info = node.info("cpu")
             seconds["Redis"] += info["used_cpu_sys"] + info["used_cpu_user"]
-        for process in self._family():
-            with suppress(psutil.Error):
-                seconds["JVM" if process.name() == "java" else "Python"] += sum(process.cpu_times()[:4])
+        for name, times in _each(self._family(), lambda process: (process.name(), process.cpu_times())):
+            seconds["JVM" if name == "java" else "Python"] += sum(times[:4])
         return seconds
 
     def _stored(self) -> tuple[int, int]:
