@@ -29,6 +29,7 @@ WORKLOADS = {
     "hot-user": Shape(2_000_000, 200_000, hot_share=0.5),
     "unkeyed": Shape(2_000_000, 200_000, keyed=False),
     "tenth": Shape(200_000, 20_000),
+    "tenfold-backlog": Shape(20_000_000, 200_000),
     "tenfold": Shape(20_000_000, 2_000_000),
 }
 
