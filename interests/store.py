@@ -95,7 +95,8 @@ class Write:
         self, shard: int, names: np.ndarray, asked: np.ndarray, change: Change, ttl_ms: int, blind: bool
     ) -> np.ndarray:
         """Returns the rows that need another. `blind` spares the read: it guesses that none of the keys exists."""
-        rows, old = (asked, [None] * len(asked)) if blind else self._read(shard, names, asked)
+        absent: list[bytes | None] = [None] * len(asked)
+        rows, old = (asked, absent) if blind else self._read(shard, names, asked)
         changed, new = change(rows, old) if len(rows) else (rows, [])
         endings = [value[-ENDING_BYTES:].decode() if (value := old[place]) else "" for place in changed.tolist()]
         written = changed[self._write(shard, names[rows[changed]].tolist(), endings, new, ttl_ms)]
