@@ -33,7 +33,7 @@ BAD = [
     (b"", "bad_json"),
     (b'{"user_id": "u", "query": "cut', "bad_json"),
     (event() + b"\n" + event(), "bad_json"),
-    (b'{"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "bad_json"),
+    (b'{"x":' + b"[" * 20_000 + b"]" * 20_000 + b"}", "bad_json"),
     (b'{"user_id": "u", "query": "\xff\xfe"}', "bad_text"),
     ('{"user_id": "u", "query": "猫狗"}'.encode("gbk"), "bad_text"),
     (event(query="a\ud83d b and more"), "bad_text"),
