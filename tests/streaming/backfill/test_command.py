@@ -28,7 +28,7 @@ def test_a_backfill_cut_short_then_run_twice_counts_once_and_the_stream_takes_ov
         history = some_searches(scenario.random, 6000)
         files = [log_file(scenario, "a.csv", history[:3000]), log_file(scenario, "b.csv", history[3000:])]
         command, jobs = [sys.executable, "-m", "interests", *backfill(scenario, *files)], []
-        with scenario.wire.mid_write(lambda: jobs.append(Tethered(command, tmp_path / "backfill.log"))):
+        with scenario.wire.mid_write(lambda: jobs.append(Tethered(command, tmp_path / "log")), lose_reply=True):
             jobs[0].kill()
         lost, _ = lost_and_doubled(scenario.stored(), expected_profiles(scenario.model, history))
         assert lost and scenario.stored()

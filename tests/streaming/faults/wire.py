@@ -45,9 +45,16 @@ class Wire:
             for end in (job, redis):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._replies, args=(redis, job, hold), daemon=True).start()
+            losing = False
             while data := job.recv(1 << 20):
-                if WRITE_STEP in data and self._armed.acquire(blocking=False):
+                step = data.find(WRITE_STEP)
+                if step >= 0 and self._armed.acquire(blocking=False):
                     hold.set()
+                    losing, step = self._lose, data.find(WRITE_STEP, step + 1)
+                if losing and step >= 0:  # The connection breaks after one write, so those behind it never arrive.
+                    redis.sendall(data[:step])
+                    self._released.wait()
+                    break
                 redis.sendall(data)
             redis.shutdown(socket.SHUT_RDWR)
 
