@@ -22,17 +22,19 @@ _SPACE, _MARK, _LETTER, _HAN = range(4)
 
 
 class Terms(NamedTuple):
-    """Every occurrence of a term, as a span of `text`. The first `words` of them are the words, in reading order."""
+    """Every occurrence of a term, as a span of `text`: first the words, in reading order, then the marks."""
 
     text: str
     rows: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     words: int
+    marks: int
 
-    def word_spans(self) -> Iterator[tuple[int, int, int]]:
-        """The row, start and end of each word."""
-        return zip(*(column[: self.words].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
+    def word_spans(self, marks: bool = False) -> Iterator[tuple[int, int, int]]:
+        """The row, start and end of each word, and then of each mark."""
+        count = self.words + marks * self.marks
+        return zip(*(column[:count].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
 
 
 class SparseRows(NamedTuple):
@@ -57,6 +59,8 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     segmenter: Segmenter = "rjieba"
     user_words: tuple[str, ...] = ()
     stop_words: frozenset[str] = frozenset()
+    marks: bool = False
+    """Punctuation and symbols that touch a Han character count as characters, so that 《 can speak for a title."""
 
     def counts(self, texts: Sequence[str]) -> "sparse.csr_array":
         """How often each bucket occurs in each text: float32, a row per text, with ascending indices."""
@@ -88,13 +92,19 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         least = _MARK if self.plain else _LETTER
         kept = np.flatnonzero(np.maximum(kinds[starts], kinds[ends - 1]) >= least)
         starts, ends = starts[kept], ends[kept]
+        marks = kept[:0]
         if not self.plain:
             han = kinds == _HAN
-            singles, pairs = np.flatnonzero(han), np.flatnonzero(han[:-1] & han[1:])
-            stems = starts[(ends - starts > STEM) & ~han[starts]]
-            starts = np.concatenate([starts, singles, pairs, stems])
-            ends = np.concatenate([ends, singles + 1, pairs + 2, stems + STEM])
-        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept))
+            stems, singles = starts[(ends - starts > STEM) & ~han[starts]], np.flatnonzero(han)
+            if self.marks:
+                padded = np.concatenate([[False], han, [False]])
+                spelt = (kinds == _MARK) & (codes != ord("+"))  # In a search log, that is a space.
+                marks = np.flatnonzero(spelt & (padded[:-2] | padded[2:]))
+                han[marks] = True
+            pairs = np.flatnonzero(han[:-1] & han[1:])
+            starts = np.concatenate([starts, marks, singles, pairs, stems])
+            ends = np.concatenate([ends, marks + 1, singles + 1, pairs + 2, stems + STEM])
+        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept), len(marks))
 
     def buckets(self, terms: Terms) -> np.ndarray:
         data = terms.text.encode()

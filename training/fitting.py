@@ -24,7 +24,7 @@ from training.tuning import MIN_ROWS, Tuning, threshold, tune
 
 FEW_DOCUMENTS = 50
 BLOCK_WEIGHTS = 2**17
-KEYWORDS, UNLABELLED, MACHINE = "keyword lists", "unlabelled text", "support vector machine"
+KEYWORDS, UNLABELLED = "keyword lists", "unlabelled text"
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def fit(tally: Tally, features: Features, unlabelled: Texts | None = None, refin
     if unlabelled and survey:
         fitting.self_train(unlabelled, survey)
     if refine:
-        log.info("Fitting a support vector machine")
+        log.info("Fitting support vector machines")
         fitting.refine()
     return fitting.result()
 
@@ -114,7 +114,7 @@ class _Fitting:
 
         weights = learn(self.counts, texts)
         if not self.validated:
-            self._add(UNLABELLED, lambda counts: weights[counts.rows])
+            self._add({UNLABELLED: lambda counts: weights[counts.rows]})
             self._reweigh(self.tuning.mix | {UNLABELLED: self_training.WARY_WEIGHT})
             factor = self_training.cooling(self._model(self.counts), sample, share)
             self._reweigh({name: weight * factor for name, weight in self.tuning.mix.items()})
@@ -128,7 +128,7 @@ class _Fitting:
             return learn(rest, lambda task: task([sample]))[wanted.rows]
 
         log.info("Checking the gain on held-out rows")
-        self._add(UNLABELLED, table)
+        self._add({UNLABELLED: table})
         self.scope = sample, share
         self._adopt(self._tune())
 
@@ -136,11 +136,12 @@ class _Fitting:
         if not self.validated:
             log.warning("Not refined: that takes at least %d labelled documents to validate on.", MIN_ROWS)
             return
-        from training.refinement import support_vector_machine  # scikit-learn takes a second to import.
+        from training.refinement import machine_tables  # scikit-learn takes a second to import.
 
-        self._add(MACHINE, support_vector_machine(self.sample, self.documents, self.counts, self.layout))
+        machines = machine_tables(self.sample, self.documents, self.counts, self.layout)
+        self._add(machines)
         refined = self._tune()
-        if refined.loss < self.tuning.loss and MACHINE in refined.mix:
+        if refined.loss < self.tuning.loss and machines.keys() & refined.mix.keys():
             self._adopt(refined)
         else:
             log.info("Not refined: held-out rows score no better with a support vector machine.")
@@ -152,9 +153,9 @@ class _Fitting:
             model = dataclasses.replace(model, header=msgspec.structs.replace(model.header, min_confidence=least))
         return Fit(model, self.tuning.mix, self.documents, self._probabilities())
 
-    def _add(self, name: str, table: Table) -> None:
-        self.tables[name] = table
-        self.held_out.scores.update(self._hold_out({name: table}).scores)
+    def _add(self, tables: dict[str, Table]) -> None:
+        self.tables |= tables
+        self.held_out.scores.update(self._hold_out(tables).scores)
 
     def _hold_out(self, tables: dict[str, Table]) -> HeldOut:
         keywords = self.lists.words if self.lists else ()

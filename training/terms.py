@@ -38,7 +38,10 @@ class TermSettings:
         if keywords and not self.plain:
             stopped |= common_words() - listed
         features = Features(segmenter=self.segmenter, user_words=words, stop_words=frozenset(stopped))
-        return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE) if self.plain else features
+        if self.plain:
+            return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE)
+        # Lists hold no punctuation, so to them it would only make a text look unknown.
+        return msgspec.structs.replace(features, marks=not keywords)
 
 
 def _words(path: str | None, encoding: str | None) -> list[str]:

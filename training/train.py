@@ -46,7 +46,7 @@ def train(
     unlabelled
         Also learn from text without labels: a line per text, or a search log. May be repeated.
     refine
-        Add a linear support vector machine, if held-out rows score better with it.
+        Add linear support vector machines, if held-out rows score better with them.
     pins
         A labelled file of exact queries, each of which always gets its category.
     exclude

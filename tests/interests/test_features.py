@@ -22,6 +22,13 @@ def test_terms_are_words_then_han_characters_pairs_and_stems():
     assert terms_of(Features(), "金毛犬, Running!") == expected
 
 
+def test_marks_count_only_beside_han_characters_and_a_plus_is_a_space():
+    assert terms_of(Features(marks=True), "《猫》 a.b ?! 猫+狗") == [
+        *("猫", "a.b", "猫", "狗"),
+        *("《", "》", "猫", "猫", "狗", "《猫", "猫》"),
+    ]
+
+
 def test_a_word_counts_twice_beside_its_n_grams():
     counts = Features().counts(["足球"])
     expected = {murmurhash3_32(term, 42) % 2**20: count for term, count in {"足球": 3, "足": 1, "球": 1}.items()}
@@ -51,7 +58,7 @@ def test_user_words_belong_to_one_model_only(segmenter):
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(TEXTS, max_size=6), st.booleans(), st.sampled_from([2**20, 1_000_003, 7]))
 def test_each_row_holds_the_murmur_buckets_of_its_own_text_alone(texts, plain, size):
-    features = Features(plain=plain, size=size)
+    features = Features(plain=plain, size=size, marks=not plain)
     counts = features.counts(texts)
     assert counts.shape == (len(texts), size)
     for number, text in enumerate(texts):

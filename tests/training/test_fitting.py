@@ -85,7 +85,7 @@ def test_refining_learns_what_naive_bayes_cannot():
             yield str(label), f"{('yes', 'no')[label]} {('猫咪狗粮宠物用品', '轿车油耗汽车保养')[crowd]} {filler}"
 
     refined = fit(list(rows(0)), refine=True)
-    assert refined.mix["support vector machine"] > 0
+    assert any(name.startswith("support vector machine") for name in refined.mix)
     assert measure(refined.model, list(rows(1))).accuracy > 0.99
 
 
