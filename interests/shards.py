@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from redis import RedisCluster
+from hiredis import pack_command
+from redis import RedisCluster, ResponseError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 from redis.crc import key_slot
 
@@ -24,6 +25,23 @@ class Shard(NamedTuple):
 
     def holds(self, key: str) -> bool:
         return bool(self.slots >> key_slot(key.encode()) & 1)
+
+    def pipelined(self, commands: list[tuple[str | bytes | int, ...]]) -> list[Any]:
+        """Each command's answer or error, in one round trip. redis-py's pipeline inspects each argument three times."""
+        pool, answers = self.redis.connection_pool, []
+        connection = pool.get_connection()
+        try:
+            connection.send_packed_command(map(pack_command, commands))
+            for _ in commands:
+                try:
+                    answers.append(connection.read_response())
+                except ResponseError as error:
+                    answers.append(error)
+            return answers
+        finally:
+            if len(answers) < len(commands):  # Or the next user of the connection would get the rest.
+                connection.disconnect()
+            pool.release(connection)
 
     def free_tag(self) -> int:
         """A hash tag that lands here, mid-way through the slots: resharding takes them from the ends."""

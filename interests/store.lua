@@ -26,8 +26,19 @@ if step == 'read' then
 end
 
 if step == 'write' then -- Each value only where the key still ends as it did when read. Returns the others.
-  local keys, endings, from, ttl = unpack(arguments)
+  local keys, one_slot, endings, from, ttl = unpack(arguments)
   local conflicts = {}
+  if one_slot and redis.REDIS_VERSION_NUM >= 0x080400 and table.concat(endings) == '' then
+    -- New keys cost a fifth less in one command. It writes all or none, and some hosted servers lack it.
+    local all, last = {'MSETEX', #keys}, 2 * #keys + 2
+    for i = 1, #keys do
+      all[2 * i + 1], all[2 * i + 2] = keys[i], ARGV[3 + i]
+    end
+    all[last + 1], all[last + 2], all[last + 3] = 'NX', 'PX', ttl
+    if redis.pcall(unpack(all)) == 1 then
+      return conflicts
+    end
+  end
   for i = 1, #keys do
     local value, written = ARGV[3 + i], nil
     if endings[i] == '' then

@@ -23,7 +23,7 @@ ROUNDS_AT_ONCE = 2  # One is merged while another waits for Redis.
 MOSTLY = 0.9  # With this share of new keys, a wrong guess now and then costs less than reading them all.
 ENDING_BYTES = 8  # Covers a state's stamp.
 PATIENCE_SECONDS = 30
-_SCRIPT = files("interests").joinpath("store.lua").read_text()
+_SCRIPT = files("interests").joinpath("store.lua").read_bytes()
 
 # Given rows and their stored values: which of those to write, as positions, and their new values.
 Change = Callable[[np.ndarray, list[bytes | None]], tuple[np.ndarray, list[bytes]]]
@@ -33,7 +33,6 @@ class Store:
     def __init__(self, client: Any, markers: Sequence[str]) -> None:
         self.client = client
         self.markers = markers
-        self.script = client.register_script(_SCRIPT)
         self.refresh()
 
     def refresh(self) -> None:
@@ -117,7 +116,8 @@ class Write:
     def _write(self, shard: int, keys: list[str], endings: list[str], values: list[bytes], ttl_ms: int) -> np.ndarray:
         """Whether each was written."""
         parts, written = _parts(len(keys)), np.ones(len(keys), bool)
-        calls = [([keys[part], endings[part], str(-ENDING_BYTES), str(ttl_ms)], values[part]) for part in parts]
+        one_slot, constants = not self._store.shards[shard].in_cluster, (str(-ENDING_BYTES), str(ttl_ms))
+        calls = [([keys[part], one_slot, endings[part], *constants], values[part]) for part in parts]
         for part, conflicts in zip(parts, self._steps(shard, "write", calls), strict=True):
             written[part][slice(None) if conflicts is None else conflicts] = False
         return written
@@ -126,11 +126,13 @@ class Write:
         """The script's answers to its arguments and values, in one round trip: None where a slot is on the move."""
         store = self._store
         marker, answered = store.markers[shard], self._answered[shard]
-        pipeline = store.shards[shard].redis.pipeline(transaction=False)
-        for before, (arguments, values) in enumerate(calls, sum(answered)):
-            packed = msgspec.msgpack.encode(arguments)
-            store.script((marker, f"{marker}:{self._token}"), (before, name, packed, *values), pipeline)
-        answers = pipeline.execute(raise_on_error=False)
+        # The script is small beside the values. Called by its hash, it would cost a round trip to see that it is there.
+        script = ("EVAL", _SCRIPT, 2, marker, f"{marker}:{self._token}")
+        commands = [
+            (*script, before, name, msgspec.msgpack.encode(arguments), *values)
+            for before, (arguments, values) in enumerate(calls, sum(answered))
+        ]
+        answers = store.shards[shard].pipelined(commands)
         errors = [answer for answer in answers if isinstance(answer, ResponseError)]
         for error in errors:
             if str(error).startswith("ROLLBACK"):
