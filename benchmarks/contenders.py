@@ -6,11 +6,12 @@ import sys
 import time
 import uuid
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
+from families import each, family, resident_mb
 from filelock import FileLock
 from workloads import PARTITIONS, WORKLOADS, Shape, Traffic
 
@@ -46,15 +47,6 @@ def _run_once_before(command: list, folder: Path) -> None:
         time.sleep(3)
         with FileLock(cache_folder() / "class-archives/builder.lock"):
             pass
-
-
-def _each(processes: list[psutil.Process], action) -> list:
-    """Spark starts small processes that are soon gone."""
-    results = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            results.append(action(process))
-    return results
 
 
 class Contender(ExitStack):
@@ -96,12 +88,12 @@ class Contender(ExitStack):
 
     def drain(self, shape: Shape) -> dict[str, float]:
         """The job is suspended while the backlog is produced, and timed from the moment it goes on."""
-        family = self._family()
-        _each(family, psutil.Process.suspend)
+        processes = family(self.job.process.pid)
+        each(processes, psutil.Process.suspend)
         waiting = self.traffic.backlog(shape)
         cpu, (keys, memory) = self._cpu(), self._stored()
         gets, peak = [], 0
-        _each(family, psutil.Process.resume)
+        each(processes, psutil.Process.resume)
         began = time.perf_counter()
         while waiting:
             time.sleep(0.01)
@@ -109,7 +101,7 @@ class Contender(ExitStack):
             self._redis.get("interests:user:nobody")
             gets.append(time.perf_counter() - asked)
             waiting = self._missing(waiting) if len(gets) % 3 == 0 else waiting
-            peak = max(peak, self.resident_mb(family)) if len(gets) % 20 == 1 else peak
+            peak = max(peak, resident_mb(processes)) if len(gets) % 20 == 1 else peak
         seconds = time.perf_counter() - began
         spent, (more_keys, more_memory) = self._cpu() - cpu, self._stored()
         assert more_keys - keys > 0.9 * shape.users * (1 - np.exp(-shape.events / shape.users * (1 - shape.hot_share)))
@@ -145,9 +137,6 @@ class Contender(ExitStack):
         while waiting := self._missing(waiting):
             time.sleep(0.1)
 
-    def resident_mb(self, family=None) -> float:
-        return sum(memory.rss for memory in _each(family or self._family(), psutil.Process.memory_info)) / 1e6
-
     def _missing(self, users: list[str]) -> list[str]:
         assert self.job.running, self.job.last_words(30)
         keys = [f"interests:user:{user}" for user in users]
@@ -158,16 +147,12 @@ class Contender(ExitStack):
             pipeline.exists(key)
         return [user for user, found in zip(users, pipeline.execute(), strict=True) if not found]
 
-    def _family(self) -> list[psutil.Process]:
-        root = psutil.Process(self.job.process.pid)
-        return [root, *root.children(recursive=True)]
-
     def _cpu(self) -> Counter:
         seconds = Counter(broker=sum(psutil.Process(self._broker.pid).cpu_times()[:2]))
         for node in self._nodes:
             info = node.info("cpu")
             seconds["Redis"] += info["used_cpu_sys"] + info["used_cpu_user"]
-        for name, times in _each(self._family(), lambda process: (process.name(), process.cpu_times())):
+        for name, times in each(family(self.job.process.pid), lambda process: (process.name(), process.cpu_times())):
             seconds["JVM" if name == "java" else "Python"] += sum(times[:4])
         return seconds
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from contenders import NAMES, Contender, model_for
+from families import family, resident_mb
 from workloads import PARTITIONS, WORKLOADS
 
 from interests.client import Client
@@ -50,7 +51,8 @@ with ExitStack() as stack:
         if tenth % 10 == 0:
             lags.append(client.status().lag)
         if tenth % 600 == 0:
-            counts = " | ".join(f"{count:,.0f}" for count in (sent, median(lags), max(lags), job.resident_mb()))
+            memory = resident_mb(family(job.job.process.pid))
+            counts = " | ".join(f"{count:,.0f}" for count in (sent, median(lags), max(lags), memory))
             print(f"| {(time.monotonic() - began) / 60:.1f} | {counts} |", flush=True)
             lags.clear()
 

@@ -10,6 +10,7 @@ import time
 from statistics import median
 
 import psutil
+from families import family, resident_mb
 
 INTERESTS = (sys.executable, "-m", "interests")
 
@@ -32,19 +33,19 @@ def run(command, stdin=os.devnull):
     """Seconds, and peak resident megabytes."""
     sizes, done = [0], threading.Event()
 
-    def watch(root):
+    def watch(pid):
         while not done.wait(0.2):
             with contextlib.suppress(psutil.Error):
-                sizes.append(sum(process.memory_info().rss for process in [root, *root.children(recursive=True)]))
+                sizes.append(resident_mb(family(pid)))
 
     with tempfile.TemporaryFile() as output, open(stdin, "rb") as source:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=output, stderr=output)
-        threading.Thread(target=watch, args=(psutil.Process(process.pid),), daemon=True).start()
+        threading.Thread(target=watch, args=(process.pid,), daemon=True).start()
         failed = process.wait()
         seconds = time.perf_counter() - started
         done.set()
         if failed:
             output.seek(0)
             sys.exit(output.read().decode(errors="replace")[-4000:])
-    return seconds, max(sizes) / 1e6
+    return seconds, max(sizes)

@@ -14,6 +14,7 @@ from interests.model_folder import ModelFolder
 from interests.settings import KafkaSettings, RedisSettings
 from streaming.brokers import Brokers, MissingTopicError
 from streaming.preflight import check_redis
+from streaming.settings import topic_names
 
 OLDEST_SPARK = (3, 5)
 
@@ -97,7 +98,7 @@ def _kafka(settings: KafkaSettings) -> str:
 
 
 def _topics(settings: KafkaSettings, topic: tuple[str, ...]) -> str:
-    names = ",".join(topic).replace(",", " ").split()
+    names = topic_names(topic)
     with closing(Brokers(settings)) as brokers:
         try:
             partitions = brokers.topics(names)

@@ -28,6 +28,12 @@ _REFUSED_OPTIONS = {
 }
 
 
+def topic_names(values: tuple[str, ...]) -> list[str]:
+    if not (names := sorted({name.strip() for value in values for name in value.split(",")} - {""})):
+        raise UserError("--topic names no topic.")
+    return names
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class StreamSettings:
@@ -55,9 +61,7 @@ class StreamSettings:
 
     @property
     def topics(self) -> list[str]:
-        topics = sorted({name.strip() for names in self.topic for name in names.split(",")} - {""})
-        if not topics:
-            raise UserError("--topic names no topic.")
+        topics = topic_names(self.topic)
         if self.dead_letter_topic in topics:
             raise UserError("--dead-letter-topic must not be a topic that the job reads.")
         return topics
