@@ -1,6 +1,7 @@
 """The `classify` command."""
 
 import codecs
+import io
 import logging
 import os
 import sys
@@ -60,15 +61,15 @@ def _lines(encoding: str) -> Iterator[Sequence[str]]:
         encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
         raise UserError(f"There is no encoding {encoding!r}.") from None
-    rest, damaged = "", 0
+    rest, damaged, newlines = "", 0, io.IncrementalNewlineDecoder(None, translate=True)
     for text in codecs.iterdecode(iter(lambda: os.read(sys.stdin.fileno(), BLOCK_BYTES), b""), encoding, "replace"):
         damaged += text.count("\N{REPLACEMENT CHARACTER}")
-        *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
+        *lines, rest = (rest + newlines.decode(text)).split("\n")
         yield lines
         if len(rest) > MAX_LINE_CHARACTERS:
             raise UserError(f"A line of the input is longer than {MAX_LINE_CHARACTERS:,} characters.")
-    if rest:
-        yield [rest]
+    if last := rest + newlines.decode("", final=True):
+        yield [last.removesuffix("\n")]
     if damaged:
         log.warning("%d characters of the input could not be read. If it is GBK, pass --encoding gb18030.", damaged)
 

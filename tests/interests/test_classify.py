@@ -26,7 +26,7 @@ def test_the_classifier_ranks_and_explains_and_never_lists_an_excluded_category(
 
 
 def test_standard_input_gets_a_json_line_for_every_line(folder, run):
-    lines = "\ufeff猫咪\r\n\nasdfgh\n猫咪\n".encode() + b"\xff\n" + "机票".encode()
+    lines = "\ufeff猫咪\r\n\nasdfgh\r猫咪\n".encode() + b"\xff\n" + "机票".encode()
     done = run("classify", "--model", folder, "--json", input=lines, text=False)
     results = [json.loads(line) for line in done.stdout.splitlines()]
     assert [result["query"] for result in results] == ["猫咪", "", "asdfgh", "猫咪", "\ufffd", "机票"]
