@@ -26,7 +26,7 @@ class Shard(NamedTuple):
     def holds(self, key: str) -> bool:
         return bool(self.slots >> key_slot(key.encode()) & 1)
 
-    def pipelined(self, commands: list[tuple[str | bytes | int, ...]]) -> list[Any]:
+    def pipelined(self, commands: list[Any]) -> list[Any]:
         """Each command's answer or error, in one round trip. redis-py's pipeline inspects each argument three times."""
         pool, answers = self.redis.connection_pool, []
         connection = pool.get_connection()
