@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 
 import msgspec
-import numpy as np
 import polars as pl
 from rich.console import Console
 from rich.table import Table
@@ -15,6 +14,7 @@ from interests.model import Model
 from interests.model_folder import ModelFolder
 from interests.settings import ModelPath
 from training.corpus import Corpus, CorpusSettings, find_corpus
+from training.corpus.parts import bare_name
 from training.corpus.vectors import count_matrix
 from training.metrics import Metrics, Outcomes
 
@@ -50,15 +50,17 @@ def measure(model: Model, corpus: Corpus, min_confidence: float | None = None) -
         raise UserError("These vectors were cut and hashed in another way than the model's. Evaluate on the texts.")
     outcomes = Outcomes(model.categories, model.min_confidence if min_confidence is None else min_confidence)
     foreign: Counter[str] = Counter()
+    column_of = {bare_name(category): column for column, category in enumerate(model.categories)}
     for batch in corpus.batches():
-        ours = pl.col("label").is_in(model.categories)
-        foreign.update(batch.filter(~ours)["label"])
-        batch = batch.filter(ours)
+        known = {label: column_of.get(bare_name(label), -1) for label in batch["label"].unique()}
+        columns = batch["label"].replace_strict(known, return_dtype=pl.Int64).to_numpy()
+        foreign.update(batch["label"].filter(columns < 0))
+        batch = batch.filter(columns >= 0)
         if corpus.vectors:
             scores = model.score_counts(count_matrix(batch, model.features.size), min_confidence)
         else:
             scores = model.score(batch["text"], min_confidence)
-        outcomes.add(np.asarray(batch["label"].cast(pl.Enum(model.categories)).to_physical(), int), *scores)
+        outcomes.add(columns[columns >= 0], *scores)
     corpus.problems.log()
     named = ", ".join(label for label, _ in foreign.most_common(10))
     if not outcomes.confusion.any():

@@ -42,3 +42,10 @@ def test_evaluate_prints_figures_and_names_categories_that_the_model_lacks(tmp_p
     assert f"{figures['macro_f1']:.3f}" in capsys.readouterr().out
     with pytest.raises(UserError, match="none of the model's categories"):
         evaluate(str(write_tsv(tmp_path / "other.tsv", titles(["法律", "星座"], 5))), model=str(tmp_path / "model"))
+
+
+def test_a_label_in_another_case_or_width_is_the_models_category(tmp_path, capsys):
+    publish(tmp_path / "model", keywords=[("pets", "猫咪"), ("cars", "轿车")])
+    path = write_tsv(tmp_path / "test.tsv", [("PETS", "猫咪"), ("ｃａｒｓ", "轿车"), ("Cars.", "猫咪")])
+    evaluate(str(path), model=str(tmp_path / "model"), json=True)
+    assert json.loads(capsys.readouterr().out)["confusion"] == [[1, 1], [0, 1]]

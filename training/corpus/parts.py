@@ -72,6 +72,11 @@ def read(parts: Iterable[Part], problems: Problems) -> Iterator[pl.DataFrame]:
             problems.add_file("files that could not be read to their end", error.file, error.cause)
 
 
+def bare_name(category: str) -> str:
+    """Without the letter case, width and full stop that differ from typist to typist."""
+    return normalize("NFKC", category).casefold().rstrip(".。")
+
+
 def check_categories(rows: Mapping[str, float], problems: Problems) -> None:
     """Refuse a corpus, given as the number of rows of each category, that no classifier can be fitted to."""
     left_out = "".join(f"\nLeft out, {line}" for line in problems.describe())
@@ -84,7 +89,7 @@ def check_categories(rows: Mapping[str, float], problems: Problems) -> None:
         )
     spellings: dict[str, str] = {}
     for label in sorted(rows):
-        other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip(".。"), label)
+        other = spellings.setdefault(bare_name(label), label)
         if other != label:
             raise UserError(
                 f"The categories {other!r} and {label!r} differ only in letter case, width or a full stop. "
