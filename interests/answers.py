@@ -32,11 +32,17 @@ class Answers:
         """Each query's row, good until the next call."""
         # The known queries are hashed again with the new, which pays while they are the fewer.
         few = len(self._queries) <= min(len(queries) // 2, self._room) and self._queries.nbytes <= queries.nbytes
-        known = len(self._queries) if few else 0
-        encoded = pa.concat_arrays([self._queries[:known], *queries.cast(pa.string()).chunks]).dictionary_encode()
+        if not few:  # Forgotten first, or two large tables would be in memory at once.
+            self._queries, self.probabilities, self.best = (
+                self._queries[:0],
+                self.probabilities[:0].copy(),
+                self.best[:0],
+            )
+        known = len(self._queries)
+        encoded = pa.concat_arrays([self._queries, *queries.cast(pa.string()).chunks]).dictionary_encode()
         scores, abstained = self._model.score(encoded.dictionary[known:].to_pylist(), self._min_confidence)
         table = np.zeros((len(encoded.dictionary), self.probabilities.shape[1]))
-        table[:known], table[known:, self._columns] = self.probabilities[:known], scores[:, self._kept]
-        self.best = np.concatenate([self.best[:known], np.where(abstained, ABSTAINED, scores.argmax(axis=1))])
+        table[:known], table[known:, self._columns] = self.probabilities, scores[:, self._kept]
+        self.best = np.concatenate([self.best, np.where(abstained, ABSTAINED, scores.argmax(axis=1))])
         self._queries, self.probabilities = encoded.dictionary, table
         return encoded.indices.to_numpy()[known:]
