@@ -1,6 +1,6 @@
 """A steady load for a long time: whether the stream's memory and lag stay flat, and nothing is lost.
 
-python benchmarks/soak.py --data DIR --rate 140000
+python benchmarks/soak.py --data DIR --rate 185000
 """
 
 import argparse
