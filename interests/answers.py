@@ -33,11 +33,8 @@ class Answers:
         # The known queries are hashed again with the new, which pays while they are the fewer.
         few = len(self._queries) <= min(len(queries) // 2, self._room) and self._queries.nbytes <= queries.nbytes
         if not few:  # Forgotten first, or two large tables would be in memory at once.
-            self._queries, self.probabilities, self.best = (
-                self._queries[:0],
-                self.probabilities[:0].copy(),
-                self.best[:0],
-            )
+            self._queries, self.best = self._queries[:0], self.best[:0]
+            self.probabilities = self.probabilities[:0].copy()
         known = len(self._queries)
         encoded = pa.concat_arrays([self._queries, *queries.cast(pa.string()).chunks]).dictionary_encode()
         scores, abstained = self._model.score(encoded.dictionary[known:].to_pylist(), self._min_confidence)
