@@ -56,9 +56,9 @@ def test_user_words_belong_to_one_model_only(segmenter):
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.lists(TEXTS, max_size=6), st.booleans(), st.sampled_from([2**20, 1_000_003, 7]))
-def test_each_row_holds_the_murmur_buckets_of_its_own_text_alone(texts, plain, size):
-    features = Features(plain=plain, size=size, marks=not plain)
+@given(st.lists(TEXTS, max_size=6), st.booleans(), st.booleans(), st.sampled_from([2**20, 1_000_003, 7]))
+def test_each_row_holds_the_murmur_buckets_of_its_own_text_alone(texts, plain, marks, size):
+    features = Features(plain=plain, size=size, marks=marks)
     counts = features.counts(texts)
     assert counts.shape == (len(texts), size)
     for number, text in enumerate(texts):

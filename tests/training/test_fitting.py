@@ -7,6 +7,7 @@ from interests.features import Features
 from tests.models import answers, fit, starter_keywords, titles
 from training import counts
 from training.metrics import Outcomes
+from training.refinement import MACHINES
 from training.tally import tally
 
 CATEGORIES = ["萌宠", "汽车", "旅游", "财经"]
@@ -85,7 +86,7 @@ def test_refining_learns_what_naive_bayes_cannot():
             yield str(label), f"{('yes', 'no')[label]} {('猫咪狗粮宠物用品', '轿车油耗汽车保养')[crowd]} {filler}"
 
     refined = fit(list(rows(0)), refine=True)
-    assert any(name.startswith("support vector machine") for name in refined.mix)
+    assert sum(refined.mix.get(name, 0) for name in MACHINES) > 0
     assert measure(refined.model, list(rows(1))).accuracy > 0.99
 
 
