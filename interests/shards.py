@@ -18,7 +18,8 @@ class Shard(NamedTuple):
     redis: Any
     slots: int
     """A bit for each Cluster slot that it owns."""
-    in_cluster: bool
+    one_slot: bool
+    """Whether one command may name any of its keys together, as it may outside a Cluster."""
 
     def slot_mask(self) -> np.ndarray:
         return np.unpackbits(np.frombuffer(self.slots.to_bytes(SLOTS // 8, "little"), np.uint8), bitorder="little")
@@ -54,13 +55,13 @@ class Shard(NamedTuple):
 def shards_of(client: Any) -> list[Shard]:
     """The shards as they are now: a Cluster is asked again."""
     if not isinstance(client, RedisCluster):
-        return [Shard(client, EVERY_SLOT, False)]
+        return [Shard(client, EVERY_SLOT, one_slot=True)]
     client.nodes_manager.initialize()
     slots: dict[str, int] = defaultdict(int)
     for slot, (primary, *_) in client.nodes_manager.slots_cache.items():
         slots[primary.name] |= 1 << slot
     nodes = ((client.get_node(node_name=name), owned) for name, owned in slots.items())
-    return [Shard(client.get_redis_connection(node), owned, True) for node, owned in nodes]
+    return [Shard(client.get_redis_connection(node), owned, one_slot=False) for node, owned in nodes]
 
 
 @cache

@@ -107,7 +107,7 @@ class Write:
 
     def _read(self, shard: int, names: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, list[Any]]:
         """The rows that could be read, and their values."""
-        one_slot = not self._store.shards[shard].in_cluster
+        one_slot = self._store.shards[shard].one_slot
         keys, parts = names[rows].tolist(), _parts(len(rows))
         answers = self._steps(shard, "read", [([keys[part], one_slot], ()) for part in parts])
         read = np.repeat([values is not None for values in answers], KEYS_PER_CALL)[: len(rows)]
@@ -116,7 +116,7 @@ class Write:
     def _write(self, shard: int, keys: list[str], endings: list[str], values: list[bytes], ttl_ms: int) -> np.ndarray:
         """Whether each was written."""
         parts, written = _parts(len(keys)), np.ones(len(keys), bool)
-        one_slot, constants = not self._store.shards[shard].in_cluster, (str(-ENDING_BYTES), str(ttl_ms))
+        one_slot, constants = self._store.shards[shard].one_slot, (str(-ENDING_BYTES), str(ttl_ms))
         calls = [([keys[part], one_slot, endings[part], *constants], values[part]) for part in parts]
         for part, conflicts in zip(parts, self._steps(shard, "write", calls), strict=True):
             written[part][slice(None) if conflicts is None else conflicts] = False
