@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from training.commands.evaluate import measure
 from training.corpus import CorpusSettings, find_corpus
-from training.evaluate import measure
-from training.terms import TermSettings
+from training.counting.terms import TermSettings
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.models import fit
@@ -79,7 +79,7 @@ def self_training(options):
 
 
 def starter(options):
-    keywords = rows(files("training") / "starter").rows()
+    keywords = rows(files("training") / "starter/keywords").rows()
     titles = rows(options.data / "labelled/nlpcc2017/test.tsv").filter(pl.col("label").is_in(COVERED))
     log = pl.read_csv(options.data / "queries/sogouq-counts.tsv", separator="\t", quote_char=None).drop_nulls()
     labelled = pl.read_csv(options.queries, separator="\t", quote_char=None) if options.queries else None

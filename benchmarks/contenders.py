@@ -15,11 +15,11 @@ from families import each, family, resident_mb
 from filelock import FileLock
 from workloads import PARTITIONS, WORKLOADS, Shape, Traffic
 
-from interests.cache import cache_folder
-from interests.connection import connect
-from interests.jvm import installed_spark
-from interests.shards import shards_of
+from interests.profiles.connection import connect
+from interests.runtime.cache import cache_folder
+from interests.spark.installation import installed_spark
 from streaming.local.tether import Tethered
+from streaming.store.shards import shards_of
 
 PEERS = Path(__file__).parent / "peers"
 JOB = Path(__file__).parents[1] / "streaming/job.py"

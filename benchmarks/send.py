@@ -22,9 +22,9 @@ import numpy as np
 import polars as pl
 from kafka import KafkaProducer
 
-from interests.tables.search_log import LogSettings, find_logs
+from streaming.commands.send import BATCHING, check
+from streaming.events.search_log import LogSettings, find_logs
 from streaming.local.broker import Broker
-from streaming.send import BATCHING, check
 
 SEARCHES_PER_USER = 10
 

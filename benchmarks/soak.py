@@ -16,7 +16,7 @@ from families import family, resident_mb
 from workloads import PARTITIONS, WORKLOADS
 
 from interests.client import Client
-from interests.model_folder import ModelFolder
+from interests.model.versions import ModelFolder
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 from streaming.local.tether import scratch_folder

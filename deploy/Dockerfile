@@ -9,7 +9,7 @@ RUN apt-get update \
 ENV INTERESTS_CACHE=/opt/cache
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir "/source[all]" \
-    && python -c "import interests.jvm as jvm; jvm.installed_spark().connector()" \
+    && python -c "import interests.spark.installation as jvm; jvm.installed_spark().connector()" \
     && useradd --uid 10001 --create-home interests \
     && install -d -o interests /data
 

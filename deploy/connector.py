@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from interests.errors import UserError
-from interests.maven import kafka_connector
+from interests.runtime.maven import kafka_connector
 
 if __name__ == "__main__":
     spark_version, scala_version, folder = sys.argv[1:]

@@ -1,1 +1,1 @@
-"""What both jobs and reading apps share. Imports no Spark."""
+"""What both jobs and reading apps share. Imports neither `training` nor `streaming`."""

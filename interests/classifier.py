@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from interests.errors import UserError
-from interests.explanation import evidence
-from interests.model_folder import ModelFolder
-from interests.scoring import best
+from interests.model.explanation import evidence
+from interests.model.scoring import best
+from interests.model.versions import ModelFolder
 
 DECIDING_WORDS = 5
 

@@ -11,7 +11,7 @@ import msgspec
 
 from interests.classifier import Classification, Classifier
 from interests.errors import UserError
-from interests.settings import ModelPath
+from interests.flags import ModelPath
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_CHARACTERS = 1 << 24

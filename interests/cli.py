@@ -12,26 +12,26 @@ from typing import Annotated
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter, config
 
-from interests.errors import Interrupted, UserError
+from interests.errors import RetryableError, UserError
 
 # name: (where it lives, the extra that it needs, its line in --help)
 COMMANDS = {
-    "demo": ("streaming.demo:demo", "all", "Train, stream and show profiles on a local stack."),
+    "demo": ("streaming.demo.command:demo", "all", "Train, stream and show profiles on a local stack."),
     "local": ("streaming.local.command:local", "jobs", "Run a Kafka broker and Redis on loopback."),
-    "train": ("training.train:train", "spark", "Fit and publish a model version."),
-    "evaluate": ("training.evaluate:evaluate", "jobs", "Score a model on labelled data."),
+    "train": ("training.commands.train:train", "spark", "Fit and publish a model version."),
+    "evaluate": ("training.commands.evaluate:evaluate", "jobs", "Score a model on labelled data."),
     "classify": ("interests.classify:classify", "model", "Classify queries, with no JVM."),
     "tfidf": ("training.tfidf.command:tfidf", "spark", "Export TF-IDF vectors or keywords."),
-    "model": ("training.versions:app", "model", "List model versions, or switch to one."),
-    "stream": ("streaming.stream:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
+    "model": ("training.commands.versions:app", "model", "List model versions, or switch to one."),
+    "stream": ("streaming.driver.supervisor:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
     "backfill": ("streaming.backfill.command:backfill", "spark", "Fold a historical search log into profiles."),
-    "send": ("streaming.send:send", "jobs", "Produce a search log to Kafka."),
-    "show": ("streaming.show:show", "all", "Print users' profiles."),
-    "forget": ("streaming.forget:forget", "jobs", "Erase users' profiles."),
-    "export": ("streaming.export:export", "jobs", "Write profiles or an audience to Parquet or CSV."),
-    "status": ("streaming.status:status", "all", "Say whether the stream is alive and how far behind."),
+    "send": ("streaming.commands.send:send", "jobs", "Produce a search log to Kafka."),
+    "show": ("streaming.commands.show:show", "all", "Print users' profiles."),
+    "forget": ("streaming.commands.forget:forget", "jobs", "Erase users' profiles."),
+    "export": ("streaming.export.command:export", "jobs", "Write profiles or an audience to Parquet or CSV."),
+    "status": ("streaming.commands.status:status", "all", "Say whether the stream is alive and how far behind."),
     "dashboard": ("streaming.dashboard.command:dashboard", "dashboard", "Serve the live dashboard."),
-    "doctor": ("streaming.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
+    "doctor": ("streaming.commands.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
 }
 NEAR_MISS = 0.87
 OWN_PACKAGES = ("interests", "streaming", "training")
@@ -88,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         sys.exit(app.meta(arguments, exit_on_error=False, print_error=False))
-    except (UserError, Interrupted, CycloptsError) as error:
+    except (UserError, RetryableError, CycloptsError) as error:
         message = str(error)
     except ImportError as error:
         missing = (error.name or getattr(error.__cause__, "name", None) or "").partition(".")[0]

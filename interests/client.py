@@ -8,10 +8,10 @@ from typing import Self
 import msgspec
 from redis import RedisCluster
 
-from interests.connection import connect
-from interests.keys import Keys
-from interests.profile import TOMBSTONE_TTL_MS, Profile, epoch_ms, tombstone
-from interests.status import Status
+from interests.profiles.connection import connect
+from interests.profiles.keys import Keys
+from interests.profiles.profile import TOMBSTONE_TTL_MS, Profile, epoch_ms, tombstone
+from interests.profiles.status import Status
 
 User = str | int
 KEYS_PER_COMMAND = 500  # More would keep other readers waiting.

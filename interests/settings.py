@@ -2,16 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from interests.errors import UserError
 
-ModelPath = Annotated[str, Parameter(help="The model folder: a local path, hdfs://… or s3://….")]
 
-
-@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class RedisSettings:
     redis: str = field(default="redis://localhost:6379", repr=False)
@@ -26,7 +20,6 @@ class RedisSettings:
         return read_secret(self.redis_password_file) if self.redis_password_file else None
 
 
-@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class KafkaSettings:
     kafka: str = "localhost:9092"

@@ -1,1 +1,1 @@
-"""The stream job, Kafka in and Redis out, and the commands that run beside it."""
+"""The stream job, Kafka in and Redis out, and the commands beside it. May import `interests`."""

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from cyclopts import Parameter
-
 from interests.errors import UserError
-from interests.event import EventSettings
-from interests.profiler import ProfileSettings
-from interests.settings import KafkaSettings, ModelPath, RedisSettings
+from interests.flags import Flags, ModelPath
+from interests.settings import KafkaSettings, RedisSettings
+from streaming.events.parser import EventSettings
+from streaming.pipeline.writer import ProfileSettings
 
 _SPLITS = "it splits a partition between tasks, so searches could be applied out of order and dropped"
 _POSITION = "the job resumes where Redis stands"
@@ -34,14 +33,13 @@ def topic_names(values: tuple[str, ...]) -> list[str]:
     return names
 
 
-@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class StreamSettings:
     model: ModelPath
     topic: tuple[str, ...] = ("searches",)
     """The topic of searches. Repeat it, or put commas between several."""
     checkpoint: str
-    """A folder for the job's ledger, by which it knows what Redis should hold: a local path, hdfs://… or s3://…."""
+    """A folder for the job's checkpoint, by which it knows what Redis should hold: a local path, hdfs://… or s3://…."""
     until_caught_up: bool = False
     """Exit once everything that was in Kafka at the start is counted."""
     accept_loss: bool = False
@@ -54,10 +52,10 @@ class StreamSettings:
     """HOST:PORT of the Prometheus endpoint, or `off`."""
     kafka_option: tuple[str, ...] = field(default=(), repr=False)
     """NAME=VALUE for Spark's Kafka source, such as maxOffsetsPerTrigger=100000 or kafka.client.rack=a. Repeatable."""
-    kafka_settings: KafkaSettings = KafkaSettings()
-    redis_settings: RedisSettings = RedisSettings()
-    event_settings: EventSettings = EventSettings()
-    profile_settings: ProfileSettings = ProfileSettings()
+    kafka_settings: Flags[KafkaSettings] = KafkaSettings()
+    redis_settings: Flags[RedisSettings] = RedisSettings()
+    event_settings: Flags[EventSettings] = EventSettings()
+    profile_settings: Flags[ProfileSettings] = ProfileSettings()
 
     @property
     def topics(self) -> list[str]:

@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
-from interests.cache import without_settings
-from interests.jvm import installed_spark, spark_settings
+from interests.runtime.cache import without_settings
+from interests.spark.installation import installed_spark, spark_settings
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
+
+pytest_plugins = ["tests.prefixes"]
 
 # Chromium stays on loopback.
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

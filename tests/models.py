@@ -6,12 +6,12 @@ from importlib.resources import files
 
 import polars as pl
 
-from interests.model_folder import ModelFolder
-from training import fitting
-from training.choices import Choices
+from interests.model.versions import ModelFolder
 from training.corpus import CorpusSettings, find_corpus
-from training.tally import sample_rows, tally
-from training.terms import TermSettings
+from training.counting.tally import sample_rows, tally
+from training.counting.terms import TermSettings
+from training.fitting import fit as fitting
+from training.fitting.choices import Choices
 
 
 def fit(rows=(), keywords=(), unlabelled=None, refine=False, terms=None, **choices):
@@ -36,7 +36,7 @@ def publish(folder, rows=(), **options):
 
 @functools.cache
 def starter_keywords():
-    corpus = find_corpus([str(files("training") / "starter")], CorpusSettings())
+    corpus = find_corpus([str(files("training") / "starter/keywords")], CorpusSettings())
     return pl.concat(corpus.batches()).select("label", "text").rows()
 
 

@@ -8,8 +8,8 @@ from kafka import KafkaProducer
 
 from interests.classifier import Classifier
 from interests.client import Client
-from streaming.demo import wrong_profiles
-from streaming.demo_traffic import QUERIES, opening_searches
+from streaming.demo.command import wrong_profiles
+from streaming.demo.traffic import QUERIES, opening_searches
 
 ROWS = [(category, query) for category, queries in QUERIES.items() if category for query in queries]
 

@@ -1,1 +1,1 @@
-"""The batch job: read corpora, fit, tune, evaluate, export."""
+"""The batch job: read corpora, count, fit, report. May import `interests`."""

@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from interests.errors import UserError
-from interests.model import Model
-from interests.model_folder import ModelFolder
-from interests.scoring import best
+from interests.model.linear import Model
+from interests.model.scoring import best
+from interests.model.versions import ModelFolder
 
 _ADDED = (("category", T.StringType()), ("probability", T.FloatType()), ("abstained", T.BooleanType()))
 

@@ -1,1 +1,1 @@
-"""Folding historical search logs into profiles."""
+"""Folding search logs into profiles. May import `driver` and what it may."""

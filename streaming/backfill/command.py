@@ -9,28 +9,29 @@ from typing import Any
 
 from pyspark.errors import PySparkException
 
-from interests.cache import DownloadSettings
-from interests.catalog import Catalog
-from interests.connection import connect, explained
 from interests.errors import UserError
-from interests.event import EventParser, EventSettings
-from interests.keys import Keys
-from interests.markers import Markers
-from interests.model_folder import ModelFolder
-from interests.profiler import ProfileSettings, Recipe
-from interests.settings import KafkaSettings, ModelPath, RedisSettings
-from interests.tables.problems import Problems
-from interests.tables.search_log import NO_QUERY, NO_USER, LogSettings, find_logs
-from interests.tables.table import TITLE_ROW
+from interests.files.problems import Problems
+from interests.files.table import TITLE_ROW
+from interests.flags import Flags, ModelPath
+from interests.model.versions import ModelFolder
+from interests.profiles.connection import connect, explained
+from interests.profiles.keys import Keys
+from interests.runtime.cache import DownloadSettings
+from interests.settings import KafkaSettings, RedisSettings
+from interests.spark.session import SPARK_GONE, spark_session
 from streaming.backfill import loads
 from streaming.backfill.fold import Job, fold
-from streaming.backfill.survey import Survey, survey
-from streaming.brokers import Brokers, MissingTopicError
-from streaming.erasures import Erasures, brokers_for, newest_times
-from streaming.meter import describe
-from streaming.preflight import check_redis
-from streaming.query import cause_of
-from streaming.session import SPARK_GONE, spark_session
+from streaming.backfill.summary import LogSummary, summarise
+from streaming.driver.erasures import Erasures, brokers_for, newest_times
+from streaming.driver.meter import describe
+from streaming.engines.spark import cause_of
+from streaming.events.parser import EventParser, EventSettings
+from streaming.events.search_log import NO_QUERY, NO_USER, LogSettings, find_logs
+from streaming.kafka.brokers import Brokers, MissingTopicError
+from streaming.pipeline.writer import ProfileSettings, WriterConfig
+from streaming.store.metadata import Metadata
+from streaming.store.preflight import check_redis
+from streaming.store.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +42,12 @@ def backfill(
     cutoff: datetime | None = None,
     skip_bad_rows: bool = False,
     accept_overlap: bool = False,
-    columns: LogSettings = LogSettings(),
-    store: RedisSettings = RedisSettings(),
-    connection: KafkaSettings = KafkaSettings(),
-    events: EventSettings = EventSettings(),
-    profiles: ProfileSettings = ProfileSettings(),
-    downloads: DownloadSettings = DownloadSettings(),
+    columns: Flags[LogSettings] = LogSettings(),
+    store: Flags[RedisSettings] = RedisSettings(),
+    connection: Flags[KafkaSettings] = KafkaSettings(),
+    events: Flags[EventSettings] = EventSettings(),
+    profiles: Flags[ProfileSettings] = ProfileSettings(),
+    downloads: Flags[DownloadSettings] = DownloadSettings(),
 ) -> int:
     """Fold a historical search log into profiles. Running it again, or after it was cut short, is harmless.
 
@@ -73,40 +74,40 @@ def backfill(
     logs = find_logs(files, columns, events.timezone)
 
     with explained(store.redis), connect(store.redis, store.password) as redis:
-        catalog = Catalog(redis, keys)
-        catalog.open(profiles.half_life_ms, {})
+        metadata = Metadata(redis, keys)
+        metadata.open(profiles.half_life_ms, {})
         erased = _erased(redis, keys, connection)
         try:
             with spark_session("interests backfill", kafka=False) as spark:
-                surveys = (
-                    spark.sparkContext.parallelize(logs, len(logs)).map(partial(survey, settings=events)).collect()
+                summaries = (
+                    spark.sparkContext.parallelize(logs, len(logs)).map(partial(summarise, settings=events)).collect()
                 )
-                last = _checked(surveys, skip_bad_rows)
-                assigned = loads.assign(surveys, catalog, accept_overlap)
-                limit = catalog.cutoff_for_backfill(round(cutoff.timestamp() * 1000) if cutoff else last + 1)
+                last = _checked(summaries, skip_bad_rows)
+                assigned = loads.assign(summaries, metadata, accept_overlap)
+                limit = metadata.cutoff_for_backfill(round(cutoff.timestamp() * 1000) if cutoff else last + 1)
                 log.info(
                     "Files count before %s, and the stream from then on.", datetime.fromtimestamp(limit / 1000, UTC)
                 )
 
                 sources = sorted(set(assigned.values()))
-                distinct = {found.digest: (one, found) for one, found in zip(logs, surveys, strict=True)}
+                distinct = {found.digest: (one, found) for one, found in zip(logs, summaries, strict=True)}
                 chosen = [(distinct[digest][0], sources.index(load)) for digest, load in assigned.items()]
-                layouts = catalog.layouts(scorer.categories, scorer.excluded)
-                markers = Markers(redis, keys).settle({}, {})
-                recipe = Recipe(scorer, layouts, profiles, store.redis, store.password, keys, markers)
-                tally = fold(spark, Job(recipe, events, chosen, sources, limit, erased)) if chosen else Counter()
+                layouts = metadata.layouts(scorer.categories, scorer.excluded)
+                markers = Progress(redis, keys).settle({}, {})
+                config = WriterConfig(scorer, layouts, profiles, store.redis, store.password, keys, markers)
+                tally = fold(spark, Job(config, events, chosen, sources, limit, erased)) if chosen else Counter()
         except (PySparkException, *SPARK_GONE) as error:
             log.error("The backfill was cut short; run it again. %s", cause_of(error))
             return 1
-        loads.finish(assigned, catalog)
+        loads.finish(assigned, metadata)
     print(describe(sum((found.tally for _, found in distinct.values()), tally)))
     return 0
 
 
-def _checked(surveys: list[Survey], skip_bad_rows: bool) -> int:
+def _checked(summaries: list[LogSummary], skip_bad_rows: bool) -> int:
     """The time of the last search, if the logs are fit to count."""
     problems = Problems()
-    for found in surveys:
+    for found in summaries:
         if found.error:
             raise UserError(found.error)
         problems.merge(found.problems)
@@ -114,10 +115,10 @@ def _checked(surveys: list[Survey], skip_bad_rows: bool) -> int:
         advice = "Nothing was counted. Mend these rows, or count the others with --skip-bad-rows."
         raise UserError("\n  ".join([advice, *problems.describe()]))
     problems.log()
-    if len({found.digest for found in surveys}) < len(surveys):
+    if len({found.digest for found in summaries}) < len(summaries):
         log.warning("Some files hold the very same searches; those count once.")
-    if not (ends := [found.span[1] for found in surveys if found.span]):
-        tally = sum((found.tally for found in surveys), Counter[str]())
+    if not (ends := [found.span[1] for found in summaries if found.span]):
+        tally = sum((found.tally for found in summaries), Counter[str]())
         raise UserError(f"The files hold no search with a user, a query and a time: {describe(tally)}")
     return max(ends)
 

@@ -12,18 +12,18 @@ from pyspark import Broadcast
 from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as F
 
-from interests.event import EventSettings
-from interests.profiler import Profiler, Recipe
-from interests.store import Write
-from interests.tables.search_log import SearchLog
-from streaming.backfill.survey import Survey, searches
+from streaming.backfill.summary import LogSummary, searches
+from streaming.events.parser import EventSettings
+from streaming.events.search_log import SearchLog
+from streaming.pipeline.writer import ProfileWriter, WriterConfig
+from streaming.store.transaction import Transaction
 
 SEARCHES = pa.schema({"user": pa.string(), "query": pa.string(), "time": pa.int64(), "source": pa.int32()})
 
 
 @dataclass(frozen=True)
 class Job:
-    recipe: Recipe
+    config: WriterConfig
     events: EventSettings
     logs: list[tuple[SearchLog, int]]
     """Each with its place in `sources`."""
@@ -48,21 +48,21 @@ def fold(spark: SparkSession, job: Job) -> Counter[str]:
 def _read(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     job: Job = shared.value
     for log, source in (job.logs[place] for batch in batches for place in batch["id"].to_pylist()):
-        for frame in searches(log, job.events, Survey("")):
+        for frame in searches(log, job.events, LogSummary("")):
             yield from frame.with_columns(source=source).to_arrow().cast(SEARCHES).to_batches()
 
 
 def _count(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Rows come ordered by user, source and offset, so every chunk follows on from the last."""
     job: Job = shared.value
-    profiler = Profiler(job.recipe)
-    write = Write(profiler.store)
+    writer = ProfileWriter(job.config)
+    write = Transaction(writer.store)
     tally: Counter[str] = Counter()
-    for chunk in _chunks(batches, profiler.chunk_rows):
+    for chunk in _chunks(batches, writer.chunk_rows):
         late = chunk["time"] >= job.cutoff
         erased = chunk["time"] <= chunk["user"].replace_strict(job.erased, default=-1, return_dtype=pl.Int64)
         tally.update({"noted:after_cutoff": int(late.sum()), "noted:replayed_or_erased": int((erased & ~late).sum())})
-        tally.update(profiler.apply(write, chunk.filter(~late & ~erased).to_arrow(), job.sources))
+        tally.update(writer.apply(write, chunk.filter(~late & ~erased).to_arrow(), job.sources))
     write.commit({})
     yield pa.record_batch({"tally": [msgspec.json.encode(dict(tally))]})
 

@@ -10,9 +10,9 @@ from hashlib import blake2b
 
 import msgspec
 
-from interests.catalog import Catalog
 from interests.errors import UserError
-from streaming.backfill.survey import Survey
+from streaming.backfill.summary import LogSummary
+from streaming.store.metadata import Metadata
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +23,26 @@ class Load(msgspec.Struct):
     spans: list[tuple[int, int]]
 
 
-def assign(surveys: Sequence[Survey], catalog: Catalog, accept_overlap: bool) -> dict[str, str]:
+def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: bool) -> dict[str, str]:
     """The load of each digest that is to be applied. A new load is stored first."""
-    fields = catalog.read()
+    fields = metadata.read()
     loads = {
         name: msgspec.json.decode(text, type=Load) for name, text in fields.items() if name.startswith("backfill:")
     }
-    new = {survey.digest: survey for survey in surveys if survey.span}
+    new = {summary.digest: summary for summary in summaries if summary.span}
     assigned: dict[str, str] = {}
     for name, load in loads.items():
         again = [new.pop(digest) for digest in load.files if digest in new]
         if len(again) == len(load.files):
             assigned |= dict.fromkeys(load.files, name)
         elif again and f"done:{name}" in fields:
-            log.info("Already counted: %s", ", ".join(survey.name for survey in again))
+            log.info("Already counted: %s", ", ".join(summary.name for summary in again))
         elif again:
             raise UserError(f"An unfinished backfill had these files. Give them all: {', '.join(load.files.values())}")
     if not new:
         return assigned
 
-    spans = {survey.name: survey.span for survey in new.values() if survey.span}
+    spans = {summary.name: summary.span for summary in new.values() if summary.span}
     for load in [] if accept_overlap else loads.values():
         for file, (first, last) in spans.items():
             for earlier, (begin, end) in zip(load.files.values(), load.spans, strict=True):
@@ -52,11 +52,11 @@ def assign(surveys: Sequence[Survey], catalog: Catalog, accept_overlap: bool) ->
                         "count twice. Cut those rows out or, if the two share no search, pass --accept-overlap."
                     )
     name = "backfill:" + blake2b("".join(sorted(new)).encode(), digest_size=8).hexdigest()
-    load = Load({digest: survey.name for digest, survey in new.items()}, [s.span for s in new.values() if s.span])
-    catalog.put(name, msgspec.json.encode(load).decode())
+    load = Load({digest: summary.name for digest, summary in new.items()}, [s.span for s in new.values() if s.span])
+    metadata.put(name, msgspec.json.encode(load).decode())
     return assigned | dict.fromkeys(new, name)
 
 
-def finish(assigned: dict[str, str], catalog: Catalog) -> None:
+def finish(assigned: dict[str, str], metadata: Metadata) -> None:
     for name in set(assigned.values()):
-        catalog.put(f"done:{name}", "")
+        metadata.put(f"done:{name}", "")

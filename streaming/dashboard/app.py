@@ -19,12 +19,12 @@ from starlette.staticfiles import StaticFiles
 
 from interests.classifier import Classifier
 from interests.client import Client
-from interests.connection import explained
 from interests.errors import UserError
-from interests.event import MAX_QUERY_CHARS
-from interests.model_folder import ModelFolder
+from interests.model.versions import ModelFolder
+from interests.profiles.connection import explained
 from interests.settings import RedisSettings
 from streaming.dashboard.guard import guard
+from streaming.events.parser import MAX_QUERY_CHARS
 
 HISTORY_SECONDS = 600
 Send = Callable[[str, str], None]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from interests.errors import UserError
+from interests.flags import Flags
 from interests.settings import RedisSettings
 from streaming.dashboard.app import Dashboard
 
@@ -33,7 +34,7 @@ def serving(board: Dashboard, port: int = 0) -> Iterator[str]:
             thread.join()
 
 
-def dashboard(*, store: RedisSettings = RedisSettings(), model: str | None = None, port: int = 8464) -> None:
+def dashboard(*, store: Flags[RedisSettings] = RedisSettings(), model: str | None = None, port: int = 8464) -> None:
     """Serve the live dashboard on loopback, read-only, and print its address.
 
     Parameters

@@ -1,1 +1,1 @@
-"""A real Kafka broker and a real Redis on loopback, for `interests local`, the demo and the tests."""
+"""A real Kafka broker and a real Redis on loopback. Imports nothing else of `streaming`."""

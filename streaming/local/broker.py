@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
-from interests import maven
-from interests.cache import cached
 from interests.errors import UserError
-from interests.java import find_java
+from interests.runtime import maven
+from interests.runtime.cache import cached
+from interests.runtime.java import find_java
 from streaming.local.server import HOST, Server, free_port
 
 JVM_OPTIONS = (

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from interests.cache import DownloadSettings
+from interests.flags import Flags
+from interests.runtime.cache import DownloadSettings
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 from streaming.local.tether import scratch_folder
@@ -42,7 +43,7 @@ def exit_on_signals() -> None:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
-def local(*, topic: str = TOPIC, downloads: DownloadSettings = DownloadSettings()) -> None:
+def local(*, topic: str = TOPIC, downloads: Flags[DownloadSettings] = DownloadSettings()) -> None:
     """Run a real Kafka broker and Redis on free loopback ports until stopped. Their data goes when they do.
 
     Prints their addresses as the variables that the other commands read.

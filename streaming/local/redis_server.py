@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from interests import conda
+from interests.runtime import conda
 from streaming.local.server import HOST, Server
 
 OLDEST = 7

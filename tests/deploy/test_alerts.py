@@ -6,11 +6,11 @@ import pytest
 import requests
 import yaml
 
-from interests.conda import program
-from interests.profile import epoch_ms
+from interests.profiles.profile import epoch_ms
+from interests.runtime.conda import program
+from streaming.driver.meter import Meter
+from streaming.driver.metrics import serve_metrics
 from streaming.local.server import HOST, Server, free_port
-from streaming.meter import Meter
-from streaming.metrics import serve_metrics
 from tests.streaming.scenario import eventually
 
 RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"

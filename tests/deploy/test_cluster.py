@@ -1,4 +1,4 @@
-"""The recipe of docs/deploy.md, on a standalone master and two workers whose Python lacks this package."""
+"""The config of docs/deploy.md, on a standalone master and two workers whose Python lacks this package."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from interests.jvm import installed_spark
+from interests.spark.installation import installed_spark
 from streaming.local.server import free_port
 from streaming.local.tether import Tethered
 from tests.pipeline import succeeds, train_and_stream

@@ -8,7 +8,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from interests.conda import program
+from interests.runtime.conda import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

@@ -9,8 +9,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from kafka import KafkaConsumer
 
-from interests.event import SEARCH, EventParser, EventSettings
-from interests.profile import epoch_ms
+from interests.profiles.profile import epoch_ms
+from streaming.events.parser import SEARCH, EventParser, EventSettings
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "schemas" / "event.schema.json").read_text(encoding="utf-8"))
 VALIDATOR = Draft202012Validator(SCHEMA)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from redis import Redis
 
-from interests.merge import Searches, merge
-from interests.state import Marks, Profiles
+from streaming.pipeline.merge import Searches, merge
+from streaming.pipeline.state import LastOffsets, Profiles
 
 PAGE = (Path(__file__).parents[2] / "docs" / "reading.md").read_text(encoding="utf-8")
 PROFILE = re.search(r'^\{"v".*', PAGE, re.MULTILINE)[0]
@@ -19,7 +19,7 @@ def test_the_profile_worked_by_hand_is_what_the_job_computes():
     times = np.array([int(datetime(2026, 1, int(day), tzinfo=UTC).timestamp() * 1000) for day, *_ in rows])
     probabilities, stated = np.array([row[1:] for row in rows], float), json.loads(PROFILE)
     zeros, each = np.zeros(len(rows), int), np.arange(len(rows))
-    nobody = Profiles(*np.zeros((4, 1), int), np.zeros((1, 2)), Marks(*np.zeros((3, 0), int)))
+    nobody = Profiles(*np.zeros((4, 1), int), np.zeros((1, 2)), LastOffsets(*np.zeros((3, 0), int)))
 
     searches = Searches(row=zeros, query=each, time=times, source=zeros, offset=each)
     profile, _ = merge(nobody, searches, probabilities, np.array([1]), stated["half_life_ms"])

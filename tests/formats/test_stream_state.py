@@ -8,16 +8,16 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from interests.catalog import Catalog
 from interests.client import Client
-from interests.connection import connect
-from interests.keys import Keys
-from interests.markers import Markers
-from interests.profiler import Profiler, ProfileSettings, Recipe
-from interests.store import Write
-from streaming.brokers import Partition
-from streaming.ledger import Ledger
-from streaming.recovery import resumption
+from interests.profiles.connection import connect
+from interests.profiles.keys import Keys
+from streaming.driver.checkpoint import Checkpoint
+from streaming.driver.recovery import resumption
+from streaming.kafka.brokers import Partition
+from streaming.pipeline.writer import ProfileSettings, ProfileWriter, WriterConfig
+from streaming.store.metadata import Metadata
+from streaming.store.progress import Progress
+from streaming.store.transaction import Transaction
 from tests.reference import WEEK_MS, assert_profile, expected_profiles
 from tests.searches import JUNE_2024, small_model
 
@@ -33,19 +33,21 @@ def kept(request, redis_server, tmp_path):
     for key, value in json.loads((request.param / "redis.json").read_text("utf-8")).items():
         redis.delete(key)
         redis.hset(key, mapping=value) if isinstance(value, dict) else redis.set(key, value)
-    return redis, Ledger(str(shutil.copytree(request.param / "checkpoint", tmp_path / "checkpoint")), KEYS.prefix)
+    return redis, Checkpoint(str(shutil.copytree(request.param / "checkpoint", tmp_path / "checkpoint")), KEYS.prefix)
 
 
 def test_a_kept_checkpoint_and_marker_say_where_to_resume(kept):
-    redis, ledger = kept
+    redis, checkpoint = kept
     bounds = {PARTITION.source: 0}, {PARTITION.source: 9}
-    intact = resumption([PARTITION], Markers(redis, KEYS).applied, ledger.entries, *bounds)
+    intact = resumption([PARTITION], Progress(redis, KEYS).applied, checkpoint.entries, *bounds)
     assert (intact.start, intact.replays, intact.losses) == ({PARTITION.source: 3}, [], [])
-    assert resumption([PARTITION], lambda _: None, ledger.entries, *bounds).replays == ["searches-0, offsets 0 to 2"]
+    assert resumption([PARTITION], lambda _: None, checkpoint.entries, *bounds).replays == [
+        "searches-0, offsets 0 to 2"
+    ]
 
 
 def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasure(kept, redis_server, tmp_path):
-    redis, ledger = kept
+    redis, checkpoint = kept
     with Client(redis_server.url, KEYS.prefix) as client:
         assert [(interest.category, interest.score) for interest in client.get("u1").top] == [
             ("旅游", 0.6),
@@ -53,12 +55,12 @@ def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasur
         ]
         assert client.get("erased") is None
 
-    model, catalog = small_model(tmp_path / "model"), Catalog(redis, KEYS)
-    catalog.open(WEEK_MS, ledger.entries.catalog)
-    layouts, markers = catalog.layouts(model.categories, model.excluded), Markers(redis, KEYS).settle({}, {})
-    profiler = Profiler(Recipe(model, layouts, ProfileSettings(), redis_server.url, None, KEYS, markers))
+    model, metadata = small_model(tmp_path / "model"), Metadata(redis, KEYS)
+    metadata.open(WEEK_MS, checkpoint.entries.metadata)
+    layouts, markers = metadata.layouts(model.categories, model.excluded), Progress(redis, KEYS).settle({}, {})
+    writer = ProfileWriter(WriterConfig(model, layouts, ProfileSettings(), redis_server.url, None, KEYS, markers))
     chunk = {"user": ["u1", "erased", "u1"], "query": ["猫粮"] * 3, "time": [ERASED_AT] * 3, "offset": [1, 2, 3]}
-    profiler.apply(Write(profiler.store), pa.table(chunk | {"source": [0] * 3}), [PARTITION.source])
+    writer.apply(Transaction(writer.store), pa.table(chunk | {"source": [0] * 3}), [PARTITION.source])
 
     before = {"u1": {"searches": 2, "updated_at": JUNE_2024 + WEEK_MS, "mass": Counter({"旅游": 0.9, "old": 0.6})}}
     assert_profile(redis.get(KEYS.user("u1")), expected_profiles(model, [("u1", "猫粮", ERASED_AT)], into=before)["u1"])

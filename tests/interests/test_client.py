@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from interests.client import AsyncClient, Client
-from interests.connection import address, connect
 from interests.errors import UserError
-from interests.profile import epoch_ms
+from interests.profiles.connection import address, connect
+from interests.profiles.profile import epoch_ms
 from tests.reference import WEEK_MS
 from tests.searches import JUNE_2024
 from tests.streaming.topologies import Cluster, Sentinels
@@ -24,8 +24,8 @@ def url(request, tmp_path, redis_server):
 
 def test_profiles_are_read_scanned_and_erased_on_every_topology(url, new_prefix, six_categories):
     prefix = new_prefix(url)
-    profiler = prefix.profiler(six_categories)
-    prefix.apply(profiler, [(str(n), "猫粮" if n % 2 else "机票", JUNE_2024) for n in range(1200)])
+    writer = prefix.writer(six_categories)
+    prefix.apply(writer, [(str(n), "猫粮" if n % 2 else "机票", JUNE_2024) for n in range(1200)])
     with Client(url, prefix.keys.prefix) as client:
         assert client.get(1).top[0].category == "萌宠"
         assert client.get("1").weight_at(JUNE_2024 + 2 * WEEK_MS) == 0.25
@@ -34,14 +34,14 @@ def test_profiles_are_read_scanned_and_erased_on_every_topology(url, new_prefix,
 
         client.forget(["1", "never seen"])
         assert {user for batch in client.scan() for user, _ in batch} == set(map(str, range(1200))) - {"1"}
-        prefix.apply(profiler, [("1", "猫粮", JUNE_2024), ("never seen", "猫粮", JUNE_2024)], 2000)
+        prefix.apply(writer, [("1", "猫粮", JUNE_2024), ("never seen", "猫粮", JUNE_2024)], 2000)
         assert client.get_many(["1", "never seen"]) == [None, None]
-        prefix.apply(profiler, [("1", "火锅", epoch_ms() + 1)], 3000)
+        prefix.apply(writer, [("1", "火锅", epoch_ms() + 1)], 3000)
         assert (client.get("1").searches, client.get("1").top[0].category) == (1, "美食")
 
 
 def test_asyncio_reads_and_erases(prefix, six_categories):
-    prefix.apply(prefix.profiler(six_categories), [("u", "猫粮", JUNE_2024)])
+    prefix.apply(prefix.writer(six_categories), [("u", "猫粮", JUNE_2024)])
 
     async def use():
         async with AsyncClient(prefix.url, prefix.keys.prefix) as client:

@@ -13,9 +13,9 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
 from interests.client import Client
-from interests.connection import REDIS_ERRORS, connect
+from interests.profiles.connection import REDIS_ERRORS, connect
 from interests.settings import KafkaSettings
-from streaming.brokers import Brokers
+from streaming.kafka.brokers import Brokers
 from streaming.local.tether import Tethered
 from tests.reference import assert_profiles, expected_profiles, lost_and_doubled, stored_profiles
 from tests.searches import as_json, small_model, some_searches

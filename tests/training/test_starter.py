@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from interests.text import phrases
+from interests.model.text import phrases
 from tests.models import answers, fit, starter_keywords
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from interests.errors import UserError
-from interests.tables.columns import KEYWORD_NAMES, QUERY_NAMES, TIME_NAMES, USER_NAMES, Role, plain
-from interests.tables.layout import Layout
+from interests.files.columns import KEYWORD_NAMES, QUERY_NAMES, TIME_NAMES, USER_NAMES, Role, plain
+from interests.files.detection import Layout
 from training.corpus.settings import CorpusSettings
 from training.corpus.sources import LabelledTable, UnlabelledTable
 

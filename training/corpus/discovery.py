@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from interests.errors import UserError
-from interests.tables.files import DamagedFile, File, expand, list_files
-from interests.tables.layout import SUFFIXES, inspect
-from interests.tables.problems import Problems
+from interests.files.detection import SUFFIXES, inspect
+from interests.files.paths import DamagedFile, File, expand, list_files
+from interests.files.problems import Problems
 from training.corpus import columns, vectors
 from training.corpus.forms import SPLIT_NAMES, Context, labelled_sources
 from training.corpus.parts import Corpus

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 
 from interests.errors import UserError
-from interests.tables.columns import KEYWORD_NAMES, plain
-from interests.tables.files import File
-from interests.tables.layout import SUFFIXES, Head, Layout, inspect
+from interests.files.columns import KEYWORD_NAMES, plain
+from interests.files.detection import SUFFIXES, Head, Layout, inspect
+from interests.files.paths import File
 from training.corpus import columns, keywords, vectors
 from training.corpus.settings import CorpusSettings
 from training.corpus.sources import FASTTEXT_LABEL, CategoryLines, FastTextLines, KeywordList, Source, TitledLines

@@ -10,9 +10,9 @@ from unicodedata import normalize
 import polars as pl
 
 from interests.errors import UserError
-from interests.tables.files import DamagedFile
-from interests.tables.lines import WHOLE, Span
-from interests.tables.problems import Problems
+from interests.files.lines import WHOLE, Span
+from interests.files.paths import DamagedFile
+from interests.files.problems import Problems
 from training.corpus.sources import Source
 from training.corpus.vectors import Manifest
 

@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cyclopts import Parameter
-
 Form = Literal["auto", "table", "keywords", "lines", "documents"]
 
 
-@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class CorpusSettings:
     text_column: str | None = None

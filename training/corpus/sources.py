@@ -9,11 +9,11 @@ from unicodedata import normalize
 
 import polars as pl
 
-from interests.tables.files import DamagedFile, File
-from interests.tables.json_records import NOT_A_VALUE
-from interests.tables.lines import DAMAGE, MAX_LINE, Span, decode, garbled, read_lines, splittable
-from interests.tables.problems import Problems
-from interests.tables.table import DAMAGED_ROW, Table
+from interests.files.json_records import NOT_A_VALUE
+from interests.files.lines import DAMAGE, MAX_LINE, Span, decode, garbled, read_lines, splittable
+from interests.files.paths import DamagedFile, File
+from interests.files.problems import Problems
+from interests.files.table import DAMAGED_ROW, Table
 from training.corpus import keywords
 
 MAX_LABEL = 100

@@ -10,10 +10,10 @@ import polars as pl
 from scipy import sparse
 
 from interests.errors import UserError
-from interests.features import Features
-from interests.tables.files import File, list_files
-from interests.tables.lines import Span
-from interests.tables.problems import Problems
+from interests.files.lines import Span
+from interests.files.paths import File, list_files
+from interests.files.problems import Problems
+from interests.model.features import Features
 from training.corpus.sources import LineSource
 
 FORMAT = 1

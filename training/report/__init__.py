@@ -6,7 +6,7 @@ from importlib.resources import files
 import jinja2
 import msgspec
 
-from training.summary import Summary
+from training.report.summary import Summary
 
 
 def render(

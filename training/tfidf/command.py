@@ -4,13 +4,14 @@ import logging
 import math
 from typing import Literal
 
-from interests.cache import DownloadSettings
 from interests.errors import UserError
-from interests.model_folder import ModelFolder
-from training.cluster import spark_context
+from interests.flags import Flags
+from interests.model.versions import ModelFolder
+from interests.runtime.cache import DownloadSettings
 from training.corpus import CorpusSettings, find_corpus
 from training.corpus.vectors import VECTORS
-from training.terms import TermSettings
+from training.counting.cluster import spark_context
+from training.counting.terms import TermSettings
 from training.tfidf.keywords import KEYWORDS, Scoring, export_keywords
 from training.tfidf.libsvm import export_vectors
 from training.tfidf.output import Output
@@ -25,9 +26,9 @@ def tfidf(
     tf: Literal["count", "normalised", "normalized"] = "count",
     log_base: Literal["e", "10"] = "e",
     model: str | None = None,
-    terms: TermSettings = TermSettings(),
-    reading: CorpusSettings = CorpusSettings(),
-    downloads: DownloadSettings = DownloadSettings(),
+    terms: Flags[TermSettings] = TermSettings(),
+    reading: Flags[CorpusSettings] = CorpusSettings(),
+    downloads: Flags[DownloadSettings] = DownloadSettings(),
 ) -> None:
     """Export labelled files, or `title:words` lines, as TF-IDF vectors in LIBSVM or as each document's keywords.
 

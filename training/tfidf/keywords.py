@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from interests import hashing
-from interests.features import Features, chunks, inverse_document_frequency
+from interests.model import hashing
+from interests.model.features import Features, chunks, inverse_document_frequency
 from training.corpus import Corpus
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from interests.features import Features, inverse_document_frequency
+from interests.model.features import Features, inverse_document_frequency
 from training.corpus import Corpus
 from training.corpus.vectors import FORMAT, IDF, LABELS, MANIFEST, VECTORS, Manifest
 from training.tfidf.output import Output

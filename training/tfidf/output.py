@@ -10,7 +10,7 @@ from typing import IO
 import fsspec
 
 from interests.errors import UserError
-from interests.tables.files import full_url, reaching
+from interests.files.paths import full_url, reaching
 
 COPY_BYTES = 8 << 20
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 import polars as pl
 
 from interests.errors import UserError
-from interests.tables.problems import Problems
-from training.cluster import combine, distribute
+from interests.files.problems import Problems
 from training.corpus import Corpus, Part, read
+from training.counting.cluster import combine, distribute
 from training.tfidf.output import Output
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ import msgspec
 import pytest
 from redis import Redis
 
-from interests.profile import Interest, Profile, epoch_ms
+from interests.profiles.profile import Interest, Profile, epoch_ms
+from interests.profiles.status import Status
 from interests.settings import RedisSettings
-from interests.status import Status
 from streaming.dashboard.app import Dashboard
 from streaming.dashboard.command import serving
 from tests.models import publish

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from interests.jvm import installed_spark
+from interests.spark.installation import installed_spark
 from tests.processes import survivors
 
 

@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 from interests.settings import KafkaSettings
-from streaming.brokers import Brokers
+from streaming.kafka.brokers import Brokers
 from tests.processes import survivors
 
 SLOW = pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 import xlsxwriter
 
 from interests.errors import UserError
-from interests.tables.problems import Problems
+from interests.files.problems import Problems
 from training.corpus import CorpusSettings, check_categories, find_corpus, find_unlabelled, read
 
 ROWS = [

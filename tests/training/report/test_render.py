@@ -1,8 +1,8 @@
 import numpy as np
 
-from training.metrics import Outcomes
 from training.report import render
-from training.summary import Mistake, Summary
+from training.report.metrics import Outcomes
+from training.report.summary import Mistake, Summary
 
 MARKUP = ["</script><script>window.ran = true</script>", '<a href="#x">萌宠</a> &amp; <b>co</b>', "007"]
 

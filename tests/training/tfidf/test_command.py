@@ -8,14 +8,14 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from interests.errors import UserError
-from interests.features import Features
-from interests.model_folder import ModelFolder
+from interests.model.features import Features
+from interests.model.versions import ModelFolder
+from training.commands.train import train
 from training.corpus import CorpusSettings, find_corpus
 from training.corpus.vectors import count_matrix
-from training.terms import TermSettings
+from training.counting.terms import TermSettings
 from training.tfidf.command import tfidf
 from training.tfidf.libsvm import count_buckets, libsvm_lines
-from training.train import train
 
 ROWS = [
     ("萌宠", "猫咪 宠物 猫咪 的"),

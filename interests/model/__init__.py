@@ -1,0 +1,1 @@
+"""Text to terms to scores, and the folder of model versions. May import `files`."""

@@ -1,0 +1,71 @@
+"""The arithmetic between term counts and probabilities, shared by serving and by training's held-out rows."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from interests.model.features import SparseRows
+
+FEW_TERMS = 500
+
+
+class Vectors(NamedTuple):
+    """TF-IDF vectors over the rows of a weight table. Row 0 stands for every bucket that training did not see."""
+
+    values: SparseRows
+    length: np.ndarray
+    """Each vector's Euclidean length, unseen terms and all."""
+    known: np.ndarray
+    """The share of its squared length that comes from seen terms: how much of the text the model knows."""
+
+    def dot(self, table: np.ndarray) -> np.ndarray:
+        if len(self.values.data) > FEW_TERMS:
+            return self.values.matrix(len(table)) @ table
+        return row_sums(table[self.values.indices] * self.values.data[:, None], self.values.indptr)
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """A temperature that depends on the text. The default leaves the scores as they are."""
+
+    length_power: float = 0.0
+    """0 lets evidence add up, as Naive Bayes does; 1 scores every text as if it were of the same length."""
+    known_gain: float = 0.0
+    """How much surer to be of a text whose terms are all known."""
+    saturation: float = 0.0
+    """Terms are not independent, so a large lead is worth less than it seems."""
+
+    def scale(self, logits: np.ndarray, length: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The factor for each row of `logits`, as a column."""
+        scale = np.exp(self.known_gain * (known - 0.5)) / length**self.length_power
+        if self.saturation:
+            lead = best(logits)[1] - np.einsum("ij->i", logits) / logits.shape[1]
+            scale /= 1 + self.saturation * scale * lead
+        return scale[:, None]
+
+
+def vectorise(frequencies: np.ndarray, rows: np.ndarray, bounds: np.ndarray, idf: np.ndarray) -> Vectors:
+    """Weigh terms, given as a sparse matrix's three arrays. IDF is taken relative to an unseen term's, the largest."""
+    values = frequencies * (idf[rows] / idf[0])
+    squares = values * values
+    total = np.maximum(row_sums(squares, bounds), 1e-12)
+    return Vectors(SparseRows(values, rows, bounds), np.sqrt(total), row_sums(squares * (rows > 0), bounds) / total)
+
+
+def row_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(bounds) - 1, *values.shape[1:]), values.dtype)
+    filled = bounds[1:] > bounds[:-1]
+    sums[filled] = np.add.reduceat(values, bounds[:-1][filled])
+    return sums
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - best(logits)[1][:, None])
+    odds /= np.einsum("ij->i", odds)[:, None]
+    return odds
+
+
+def best(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best column and its value. On short rows this is several times faster than `max`."""
+    columns = values.argmax(axis=1)
+    return columns, values[np.arange(len(columns)), columns]

@@ -1,0 +1,1 @@
+"""Finding or downloading Java, jars and servers. Imports no other package of ours."""

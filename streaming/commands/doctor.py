@@ -1,0 +1,126 @@
+"""`interests doctor`."""
+
+import sys
+import textwrap
+from collections.abc import Callable
+from contextlib import closing
+
+from interests.errors import UserError
+from interests.flags import Flags
+from interests.model.versions import ModelFolder
+from interests.profiles.connection import REDIS_ERRORS, address
+from interests.runtime.cache import DownloadSettings
+from interests.runtime.java import find_java
+from interests.settings import KafkaSettings, RedisSettings
+from interests.spark.installation import installed_spark
+from streaming.kafka.brokers import Brokers, MissingTopicError
+from streaming.settings import topic_names
+from streaming.store.preflight import check_redis
+
+OLDEST_SPARK = (3, 5)
+
+
+def doctor(
+    *,
+    model: str | None = None,
+    topic: tuple[str, ...] = ("searches",),
+    accept_eviction: bool = False,
+    kafka: Flags[KafkaSettings] = KafkaSettings(),
+    store: Flags[RedisSettings] = RedisSettings(),
+    downloads: Flags[DownloadSettings] = DownloadSettings(),
+) -> int:
+    """Check all that the stream needs, and say how to mend what is wrong. Exits with 1 if anything is.
+
+    Java and the connector are downloaded if they are missing, as the stream would.
+
+    Parameters
+    ----------
+    model
+        The model folder.
+    topic
+        The topic of searches. Repeat it, or put commas between several.
+    accept_eviction
+        Accept a Redis that evicts keys.
+    """
+    downloads.export()
+    spark = _report("Spark", _spark)
+    results = [
+        spark,
+        _report("Java", lambda: _java(spark)),
+        _report("connector", _connector) if spark else _skip("connector", "Spark"),
+        reached := _report("Kafka", lambda: _kafka(kafka), "Name the brokers with --kafka, or run `interests local`."),
+        _report("topic", lambda: _topics(kafka, topic)) if reached else _skip("topic", "Kafka"),
+        _report("Redis", lambda: _redis(store, accept_eviction)),
+        _report("model", lambda: _model(model)),
+    ]
+    return 0 if all(results) else 1
+
+
+def _report(name: str, check: Callable[[], str], advice: str = "") -> bool:
+    try:
+        _print("ok", name, check())
+    except UserError as error:
+        _print("FAIL", name, f"{error}\n{advice}")
+        return False
+    return True
+
+
+def _skip(name: str, needs: str) -> bool:
+    _print("skip", name, f"Mend {needs} first.")
+    return False
+
+
+def _print(outcome: str, name: str, text: str) -> None:
+    heading = f"{outcome:<5} {name:<10} "
+    print(heading + textwrap.indent(text, " " * len(heading)).strip(), flush=True)
+
+
+def _spark() -> str:
+    spark = installed_spark()
+    if spark.release < OLDEST_SPARK:
+        raise UserError(f"Spark {spark.version} is too old. Upgrade with: pip install 'pyspark>=3.5'")
+    return f"{spark.version} (Scala {spark.scala_version}) in {spark.home}, on Python {sys.version.split()[0]}"
+
+
+def _java(has_spark: bool) -> str:
+    java = installed_spark().java() if has_spark else find_java()
+    return f"{java.version} in {java.home}"
+
+
+def _connector() -> str:
+    jars = installed_spark().connector()
+    return f"{len(jars)} jars in {jars[0].parent}"
+
+
+def _kafka(settings: KafkaSettings) -> str:
+    with closing(Brokers(settings)) as brokers:
+        brokers.topics([])
+    return f"{settings.kafka} answers"
+
+
+def _topics(settings: KafkaSettings, topic: tuple[str, ...]) -> str:
+    names = topic_names(topic)
+    with closing(Brokers(settings)) as brokers:
+        try:
+            partitions = brokers.topics(names)
+        except MissingTopicError as error:
+            create = f"kafka-topics.sh --bootstrap-server {settings.kafka} --create --topic NAME"
+            raise UserError(f"{error}\nName another with --topic, or create it: {create}") from error
+    return f"{', '.join(names)}: {len(partitions)} partitions, so up to as many cores can work"
+
+
+def _redis(store: RedisSettings, accept_eviction: bool) -> str:
+    try:
+        check_redis(store, accept_eviction)
+    except UserError as error:
+        if isinstance(error.__cause__, REDIS_ERRORS):
+            raise UserError(f"{error}\nCheck --redis and its password, or run `interests local`.") from error
+        raise
+    return f"{address(store.redis)} answers{'' if accept_eviction else ' and evicts no keys'}"
+
+
+def _model(folder: str | None) -> str:
+    if not folder:
+        raise UserError("Name the model folder with --model. To make one: interests train --starter --model DIR")
+    model = ModelFolder(folder).load()
+    return f"version {model.version}, {len(model.categories)} categories"

@@ -1,0 +1,137 @@
+"""`interests send`: a search log to Kafka."""
+
+import functools
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+
+import polars as pl
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+from kafka.partitioner.default import murmur2
+from kafka.producer.future import FutureRecordMetadata
+from rich.console import Console
+from rich.progress import Progress
+
+from interests.errors import UserError
+from interests.files.problems import Problems
+from interests.files.table import TITLE_ROW
+from interests.flags import Flags
+from interests.settings import KafkaSettings
+from streaming.events.search_log import NO_QUERY, NO_USER, LogSettings, SearchLog, find_logs
+from streaming.kafka.brokers import Brokers, MissingTopicError
+
+UNCONFIRMED = 20_000
+"""How many records may await Kafka's answer. kafka-python sets no bound of its own."""
+BATCHING = {"compression_type": "lz4", "batch_size": 256 << 10, "linger_ms": 20, "metrics_enabled": False}
+DELIVERY_MS = 60_000
+METADATA_MS = 5_000
+
+log = logging.getLogger(__name__)
+
+
+def send(
+    *files: str,
+    topic: str = "searches",
+    timezone: str | None = None,
+    skip_bad_rows: bool = False,
+    columns: Flags[LogSettings] = LogSettings(),
+    connection: Flags[KafkaSettings] = KafkaSettings(),
+) -> None:
+    """Produce a search log to Kafka, keyed by user. The whole log is checked before any of it is sent.
+
+    Parameters
+    ----------
+    files
+        CSV, TSV, JSON Lines, Parquet or xlsx files, gzipped or not, or folders of them.
+    topic
+        The topic of searches.
+    timezone
+        The zone of times written without one, such as Asia/Shanghai.
+    skip_bad_rows
+        Send the other rows although some cannot be read.
+    """
+    if not files:
+        raise UserError("Name at least one search log.")
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+        raise UserError(f"--topic takes one name, of letters, digits, dots, dashes and underscores, not {topic!r}.")
+    logs = find_logs(files, columns, timezone)
+    total = check(logs, skip_bad_rows)
+    batches = (batch for search_log in logs for batch in search_log.events(Problems()))
+    produce(batches, total, Brokers(connection), topic)
+    print(f"Sent {total:,} searches to {topic}.")
+
+
+def check(logs: Sequence[SearchLog], skip_bad_rows: bool) -> int:
+    """The number of searches. Sending a part of a damaged log would double that part once the log is mended."""
+    problems = Problems()
+    total = untimed = 0
+    for search_log in logs:
+        for batch in search_log.events(problems):
+            total += len(batch)
+            untimed += batch["ts"].null_count()
+    if not total:
+        raise UserError("\n  ".join(["There are no searches to send.", *problems.describe()]))
+    if problems.counts.keys() - {NO_USER, NO_QUERY, TITLE_ROW} and not skip_bad_rows:
+        advice = f"Nothing was sent. Mend these rows, or send the other {total:,} with --skip-bad-rows."
+        raise UserError("\n  ".join([advice, *problems.describe()]))
+    problems.log()
+    if untimed:
+        log.warning("Searches with no time, which count as made now: %s", f"{untimed:,}")
+    return total
+
+
+def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic: str) -> None:
+    """Return once Kafka has confirmed every record."""
+    with closing(brokers), brokers.explained():
+        producer = KafkaProducer(
+            **brokers.options,
+            **BATCHING,
+            enable_idempotence=True,
+            max_in_flight_requests_per_connection=1,  # A batch that is split for its size then keeps its place.
+            max_block_ms=METADATA_MS,
+            delivery_timeout_ms=DELIVERY_MS,
+        )
+        try:
+            partitions = _partition_count(producer, brokers, topic)
+            # Every Kafka client's own choice, but kafka-python would work it out anew for each search of a user.
+            partition = functools.lru_cache(1 << 18)(lambda key: (murmur2(key) & 0x7FFFFFFF) % partitions)
+            confirmed = 0
+            console = Console(stderr=True)
+            with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+                task = progress.add_task("Sending", total=total)
+                for rows in (rows for batch in batches for rows in batch.iter_slices(UNCONFIRMED)):
+                    records = zip(rows["key"].to_list(), rows["value"].to_list(), strict=True)
+                    receipts = [producer.send(topic, value, key, partition=partition(key)) for key, value in records]
+                    _confirm(receipts, confirmed, total)
+                    confirmed += len(rows)
+                    progress.update(task, completed=confirmed)
+        finally:
+            producer.close(timeout=0)
+
+
+def _confirm(receipts: list[FutureRecordMetadata], earlier: int, total: int) -> None:
+    # Not flush(): it raises when a batch is only split and sent again, and is silent when one fails.
+    for number, receipt in enumerate(receipts):
+        try:
+            if not receipt.succeeded():
+                receipt.get(timeout=DELIVERY_MS / 1000 + 5)
+        except KafkaError as error:
+            raise UserError(
+                f"Kafka did not take search {earlier + number + 1:,} of {total:,}: {error}. Those before it were "
+                f"delivered, up to {len(receipts) - number:,} more may be, and none later. "
+                "What is sent again counts again."
+            ) from error
+
+
+def _partition_count(producer: KafkaProducer, brokers: Brokers, topic: str) -> int:
+    try:
+        return len(brokers.topics([topic]))
+    except MissingTopicError as missing:
+        try:
+            count = len(producer.partitions_for(topic))
+        except KafkaError:
+            raise UserError(f"{missing} Create it first: the broker did not do so when asked.") from missing
+        log.warning("There was no topic %r, so Kafka has created it.", topic)
+        return count

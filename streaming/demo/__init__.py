@@ -1,0 +1,1 @@
+"""The demo and its made-up searches. May import `dashboard`, `local` and `kafka`."""

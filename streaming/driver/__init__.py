@@ -1,0 +1,1 @@
+"""Supervision, recovery and health of a stream. May import `engines` and what it may."""

@@ -1,0 +1,53 @@
+"""Where to resume in each partition, from what Redis holds, what it once held, and what Kafka still has."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from streaming.driver.checkpoint import Entries
+from streaming.kafka.brokers import Partition
+
+
+class Resumption(NamedTuple):
+    start: dict[str, int]
+    written_off: dict[str, int]
+    """For sources that no longer exist, the offsets that Redis can never regain."""
+    replays: list[str]
+    """What Redis has lost and Kafka will give again."""
+    losses: list[str]
+    """What nothing can give again."""
+
+
+def resumption(
+    partitions: list[Partition],
+    applied: Callable[[str], int | None],
+    checkpoint: Entries,
+    earliest: Mapping[str, int],
+    latest: Mapping[str, int],
+) -> Resumption:
+    plan = Resumption({}, {}, [], [])
+    known = {p.topic for p in partitions if p.source in checkpoint.origin or applied(p.source) is not None}
+    for partition in partitions:
+        source = partition.source
+        first, end = earliest[source], latest[source]
+        start = applied(source)
+        if start is None:  # A partition added to a topic that we know is ours from its very beginning.
+            start = checkpoint.origin.get(source, 0 if partition.topic in known else first)
+        if start < first:
+            plan.losses.append(f"{partition}, offsets {start} to {first - 1}: Kafka has deleted them")
+        if start > end:
+            plan.losses.append(
+                f"{partition}, offsets {end} to {start - 1}: Kafka has lost them, and new records there may be skipped"
+            )
+        start = plan.start[source] = min(max(start, first), end)
+        if start < (reached := min(checkpoint.reached.get(source, 0), end)):
+            plan.replays.append(f"{partition}, offsets {start} to {reached - 1}")
+
+    topics = {partition.topic for partition in partitions}
+    for source, reached in checkpoint.reached.items():
+        topic, _, number = source.split("/")
+        held = applied(source)
+        held = checkpoint.origin.get(source, 0) if held is None else held
+        if topic in topics and source not in plan.start and held < reached:
+            plan.losses.append(f"{topic}-{number}, offsets {held} to {reached - 1}: the topic was recreated since")
+            plan.written_off[source] = reached
+    return plan

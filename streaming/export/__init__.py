@@ -1,0 +1,1 @@
+"""Profiles and audiences to files. May import `pipeline` and what it may."""

@@ -1,0 +1,1 @@
+"""Topics, offsets and security. Imports nothing else of `streaming`."""

@@ -1,0 +1,1 @@
+"""Parse, score, merge, write. May import `events`, `kafka` and `store`, but no engine."""

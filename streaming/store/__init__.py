@@ -1,0 +1,1 @@
+"""Profiles, progress and metadata in Redis. Imports nothing else of `streaming`."""

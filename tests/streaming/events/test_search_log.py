@@ -1,0 +1,103 @@
+import json
+from datetime import date, datetime, time
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from interests.errors import UserError
+from interests.files.problems import Problems
+from streaming.events.search_log import LogSettings, find_logs
+
+EVENTS = [
+    {"user_id": "007", "query": "猫粮", "ts": 1706702700000},
+    {"user_id": "12", "query": "used cars", "ts": 1706745600000},
+]
+
+
+def events(path, content=None, zone="Asia/Shanghai", problems=None, **settings):
+    if content is not None:
+        path = path / "log.csv"
+        path.write_text(content, "utf-8")
+    logs = find_logs([str(path)], LogSettings(**settings), zone)
+    rows = [row for log in logs for batch in log.events(problems or Problems()) for row in batch.rows()]
+    assert all(key.decode() == json.loads(value)["user_id"] for key, value, _ in rows)
+    return [json.loads(value) for _, value, _ in rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user_id,query,ts\n007,猫粮,1706702700\n12,used cars,2024-02-01T00:00:00Z\n",
+        "搜索日志\n\n时间;搜索词;用户ID\n2024/1/31 20:05;猫粮;007\n;;\n2024/2/1 8:00;used cars;12\n",
+        'User ID\tSearch Term\tDate\tTime\n="007"\t猫粮\t1/31/2024\t8:05 PM\n12\tused cars\t2/1/2024\t8:00 AM\n',
+        '{"user_id": "007", "query": "猫粮", "ts": 1706702700}\n'
+        '{"user_id": 12, "query": "used cars", "ts": 1706745600000}',
+    ],
+)
+def test_logs_as_people_save_them_give_the_same_events(tmp_path, content):
+    assert events(tmp_path, content) == EVENTS
+
+
+def test_a_workbook_with_date_and_time_cells_gives_the_same_events(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        book.add_worksheet("Notes").write(0, 0, "Exported on Monday")
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["用户", "查询词", "日期", "时间"])
+        sheet.write_row(1, 0, ["007", "猫粮", date(2024, 1, 31), time(20, 5)])
+        sheet.write_row(2, 0, [12, "used cars", date(2024, 2, 1), time(8)])
+    assert events(tmp_path / "log.xlsx") == EVENTS
+
+
+def test_parquet_times_keep_their_zone(tmp_path):
+    times = pl.Series([datetime(2024, 1, 31, 12, 5), datetime(2024, 2, 1)]).dt.replace_time_zone("UTC")
+    pl.DataFrame(EVENTS).with_columns(ts=times).write_parquet(tmp_path / "log.parquet")
+    assert events(tmp_path / "log.parquet", zone=None) == EVENTS
+
+
+def test_columns_are_chosen_by_name_or_position(tmp_path):
+    rows = "007,猫粮,1706702700\n12,used cars,1706745600\n"
+    assert events(tmp_path, "a,b,c\n" + rows, user_column="A", query_column="b", time_column="c") == EVENTS
+    assert events(tmp_path, rows, user_column="1", query_column="2", time_column="3") == EVENTS
+
+
+def test_other_fields_are_kept_for_the_filter_and_a_missing_time_is_left_out(tmp_path):
+    assert events(tmp_path, "uid,q,action\n1,cat,click\n") == [{"user_id": "1", "query": "cat", "action": "click"}]
+    nested = {"user": {"id": 1}, "q": "cat", "paging": False}
+    assert events(tmp_path, json.dumps(nested)) == [nested | {"user_id": "1", "query": "cat"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("user,query,ts\n1,cat,2024-01-31 20:05\n", "line 2: the time '2024-01-31 20:05' has no zone.*--timezone"),
+        ("user,query,ts\n1,cat,01/02/2024 10:00Z\n", "'01/02/2024'.*--date-order dmy or --date-order mdy"),
+        ("user,uid,query\n1,2,cat\n", "'user', 'uid'.*--user-column"),
+        ("user,ts\n1,1706702700\n", "no query column among 'user', 'ts'"),
+        ("user,query,when\n1,cat,2024-01-31\n", "--time-column when"),
+        ("cat food\ndog food\n", "no search log"),
+    ],
+)
+def test_an_ambiguous_log_gets_a_message_that_names_the_way_out(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        events(tmp_path, content, zone=None)
+
+
+def test_an_event_s_own_names_win_and_a_time_on_a_late_line_is_kept(tmp_path):
+    first = {"user_id": "1", "query": "cat", "user": "someone"}
+    found = events(tmp_path, f"{json.dumps(first)}\n" * 2500 + json.dumps(EVENTS[0]))
+    assert (found[0], found[-1]) == (first, EVENTS[0])
+
+
+def test_a_late_date_settles_the_order_of_the_early_ones(tmp_path):
+    content = "user,query,ts\n" + "1,cat,01/02/2024 08:00\n" * 5000 + "1,cat,13/02/2024 08:00\n"
+    assert events(tmp_path, content)[0]["ts"] == 1706745600000
+
+
+def test_rows_that_cannot_be_events_are_counted_by_reason(tmp_path):
+    problems = Problems()
+    bad = [",cat,1706702700", "1,,1706702700", "1,cat,yesterday", "1.23457E+17,cat,1706702700", f"1,{'x' * 300_000},"]
+    bad += ['1,"cat,1706702700\n2,tv 24",1706702700']
+    found = events(tmp_path, "\n".join(["user,query,ts", *bad, "007,猫粮,1706702700"]), problems=problems)
+    assert found == EVENTS[:1]
+    assert list(problems.counts.values()) == [1] * 6

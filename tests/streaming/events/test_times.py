@@ -1,0 +1,101 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streaming.events.times import likely_orders, read_times
+
+MOMENT = int(datetime.fromisoformat("2024-01-31T20:05:09+08:00").timestamp()) * 1000
+
+
+def read(*written, order=None, zone="Asia/Shanghai"):
+    return read_times(pl.Series(written, dtype=pl.String), order, zone)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2024-01-31T20:05:09+08:00",
+        "2024-01-31 12:05:09Z",
+        "2024-01-31 12:05:09.000 UTC",
+        "2024-01-31T17:35:09+0530",
+        "2024-01-31 07:05:09-05",
+        "2024/1/31 20:05:09",
+        "2024.01.31 20:05:09",
+        "2024年1月31日 20时05分09秒",
+        "2024年1月31日下午8:05:09",
+        "31/01/2024 8:05:09 PM",
+        "31.01.24, 20:05:09",
+        "31 Jan 2024 20:05:09",
+        "January 31, 2024 8:05:09 p.m.",
+        "Wed, 31 Jan 2024 12:05:09 GMT",
+        "20240131200509",
+        "20240131 20:05:09",
+        "1706702709",
+        "1706702709.0",
+        "1706702709000",
+        "1706702709000000",
+        "1706702709000000000",
+        "45322.83690972",
+    ],
+)
+def test_each_spelling_of_a_time_gives_the_same_moment(written):
+    assert read(written, None, order="dmy")["ts"].to_list() == [MOMENT, None]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "soon",
+        "2024-02-30",
+        "2024-01-31 25:00",
+        "20:05",
+        "Jan 2024",
+        "0",
+        "7",
+        "1.7067E+12",
+        "9" * 30,
+        "2024-01-31 20:05 CST",
+    ],
+)
+def test_what_is_no_whole_time_is_not_guessed(written):
+    assert read(written).row(0) == (None, False)
+
+
+def test_twelve_in_the_morning_is_midnight_and_a_bare_date_is_too():
+    assert read("2024-01-31 12:00 AM", "2024-01-31", "20240131")["ts"].to_list() == [MOMENT - 72_309_000] * 3
+
+
+def test_a_time_without_a_zone_is_flagged_when_none_is_set():
+    assert read("2024-01-31 20:05:09", "1706702709", zone=None).rows() == [(None, True), (MOMENT, False)]
+
+
+def test_summer_time_applies_and_a_skipped_hour_is_unreadable():
+    times = read("2024-07-01 08:00", "2024-03-10 02:30", zone="America/New_York")["ts"].to_list()
+    assert times == [datetime(2024, 7, 1, 12, tzinfo=UTC).timestamp() * 1000, None]
+
+
+def test_the_order_of_a_date_follows_from_the_others_or_stays_open():
+    assert likely_orders(["01/02/2024", "31/01/2024"]) == ["dmy"]
+    assert likely_orders(["01/02/2024", "1/31/2024"]) == ["mdy"]
+    assert likely_orders(["01/02/2024"]) == ["dmy", "mdy"]
+    assert len(likely_orders(["05/05/2024"])) == 1
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(10**11, 4 * 10**12), st.integers(-48, 56)), min_size=1, max_size=20))
+def test_iso_times_are_read_as_python_writes_them(moments):
+    epoch = datetime(1970, 1, 1, tzinfo=UTC)
+    written = [
+        (epoch + timedelta(milliseconds=ms)).astimezone(timezone(timedelta(minutes=15 * quarters))).isoformat()
+        for ms, quarters in moments
+    ]
+    assert read(*written)["ts"].to_list() == [ms for ms, _ in moments]
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.text("0123456789１-/.:+ TZ年月日Janpm", max_size=24), max_size=30))
+def test_any_text_gives_a_time_or_none(written):
+    assert len(read(*written)) == len(written)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from redis.crc import key_slot
+
+from interests.errors import RetryableError
+from streaming.store.progress import Progress
+from streaming.store.transaction import Store, Transaction
+from tests.streaming.topologies import Cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+def store_at(prefix, offset):
+    return Store(prefix.redis, Progress(prefix.redis, prefix.keys).settle({"source": offset}, {}))
+
+
+def append(rows, old):
+    return np.arange(len(rows)), [(value or b"") + b"x" for value in old]
+
+
+def roll_back(node):
+    node.execute_command("DEBUG", "RELOAD", "NOSAVE")
+
+
+def test_a_value_changed_between_read_and_write_is_read_again(prefix):
+    keys = [prefix.keys.user(n) for n in range(3)]
+    prefix.redis.mset({keys[0]: "a", keys[1]: "b"})
+    intrusions = iter([{keys[1]: "B", keys[2]: "C"}])
+
+    def change(rows, old):
+        for intrusion in intrusions:
+            prefix.redis.mset(intrusion)
+        return append(rows, old)
+
+    Transaction(store_at(prefix, 0)).update(keys, change, 60_000)
+    assert prefix.redis.mget(keys) == [b"ax", b"Bx", b"Cx"]
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_prefix, redis_server, cluster, sharded):
+    prefix = new_prefix(cluster.url if sharded else redis_server.url)
+    keys = [prefix.keys.user(n) for n in range(20_000)]
+    stored = keys[::1000]
+    for key in stored:
+        prefix.redis.set(key, "a")
+
+    def append_but_leave_every_2000th_absent(rows, old):
+        changed = [place for place, row in enumerate(rows) if old[place] or row % 2000 > 1]
+        return np.array(changed, int), [(old[place] or b"") + b"x" for place in changed]
+
+    Transaction(store_at(prefix, 0)).update(keys, append_but_leave_every_2000th_absent, 60_000)
+    pipeline = prefix.redis.pipeline(transaction=False)
+    for key in keys:
+        pipeline.get(key)
+    assert pipeline.execute() == [b"ax" if n % 1000 == 0 else None if n % 2000 == 1 else b"x" for n in range(20_000)]
+
+
+def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
+    prefix = new_prefix(cluster.url)
+    write = Transaction(store_at(prefix, 5))
+    cluster.nodes[1].save()
+    write.update([prefix.keys.user(n) for n in range(100)], append, 60_000)
+    roll_back(cluster.nodes[1])
+    with pytest.raises(RetryableError, match="lost part of a write"):
+        write.commit({"source": 9})
+    assert Progress(prefix.redis, prefix.keys).applied("source") == 5
+
+
+def test_progress_follows_slots_to_a_new_shard_and_is_void_if_that_shard_forgets_them(new_prefix, cluster):
+    prefix = new_prefix(cluster.url)
+    store = store_at(prefix, 5)
+    cluster.nodes[2].save()
+    cluster.move(key_slot(store.markers[0].encode()), 2)
+    cluster.move(7, cluster.add_node())
+    with pytest.raises(RetryableError, match="shards have changed"):
+        store.refresh()
+    assert Progress(prefix.redis, prefix.keys).applied("source") == 5
+
+    Transaction(store_at(prefix, 0)).commit({"source": 9})
+    assert Progress(prefix.redis, prefix.keys).applied("source") == 9
+    roll_back(cluster.nodes[2])  # To before it owned the first slot: no offset vouches for that slot's past.
+    assert Progress(prefix.redis, prefix.keys).applied("source") is None

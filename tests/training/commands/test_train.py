@@ -1,0 +1,77 @@
+"""The command's function, on the session's Spark."""
+
+import numpy as np
+import pytest
+
+from interests.errors import UserError
+from interests.model.versions import ModelFolder
+from tests.models import answers, fit, publish, titles, write_tsv
+from training.commands.train import train
+from training.corpus import parts
+from training.counting.terms import TermSettings
+from training.tfidf.command import tfidf
+
+CATEGORIES = ["萌宠", "汽车", "旅游"]
+ROWS = titles(CATEGORIES, 100)
+QUERIES = [text for _, text in titles(CATEGORIES, 30, seed=1)]
+
+pytestmark = pytest.mark.usefixtures("spark")
+
+
+def trained(folder, *paths, **options):
+    train(*map(str, paths), model=str(folder / "model"), **options)
+    return ModelFolder(str(folder / "model")).load()
+
+
+def test_several_tasks_fit_the_model_that_one_process_does(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(parts, "MIN_SHARE_BYTES", 1)
+    texts = list(dict.fromkeys(text for _, text in titles(CATEGORIES, 200, seed=2)))
+    (tmp_path / "log.txt").write_text("\n".join(texts), "utf-8")
+    model = trained(tmp_path, write_tsv(tmp_path / "rows.tsv", ROWS), unlabelled=[str(tmp_path / "log.txt")])
+    expected = fit(ROWS, unlabelled=texts).model
+    np.testing.assert_allclose(model.score(QUERIES).probabilities, expected.score(QUERIES).probabilities, atol=0.02)
+    assert capsys.readouterr().out == f"{model.version}\n"
+    assert "unlabelled text" in (tmp_path / "model/versions" / model.version / "report.html").read_text("utf-8")
+
+
+def test_the_starter_joins_the_users_lists_words_pins_and_exclusions(tmp_path):
+    files = {
+        "lists": "钓鱼：鱼竿/浮漂/路亚\n园艺：多肉、扦插\n",
+        "stop": "鱼竿\n",
+        "user": "霹雳鱼 5 n\n",
+        "pins": "汽车：小米\n",
+    }
+    paths = {name: tmp_path / f"{name}.txt" for name in files}
+    for name, text in files.items():
+        paths[name].write_bytes(text.encode("utf-16"))
+    terms = TermSettings(user_words=str(paths["user"]), stop_words=str(paths["stop"]))
+    model = trained(tmp_path, paths["lists"], starter=True, terms=terms, pins=str(paths["pins"]), exclude=["健康养生"])
+    assert len(model.categories) == 27
+    assert answers(model, ["浮漂", "萌宠 猫狗", "小米", "鱼竿", "高血压"]) == ["钓鱼", "萌宠", "汽车", None, None]
+    assert model.features.words(["霹雳鱼"]) == [["霹雳鱼"]]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_exported_vectors_train_a_model_that_reads_queries(tmp_path, plain):
+    terms = TermSettings(plain=plain)
+    tfidf(str(write_tsv(tmp_path / "rows.tsv", ROWS)), out=str(tmp_path / "vectors"), terms=terms)
+    found, expected = trained(tmp_path, tmp_path / "vectors"), fit(ROWS, terms=terms).model
+    assert np.mean(np.equal(answers(found, QUERIES, 0), answers(expected, QUERIES, 0))) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (ROWS[::3], {}, "only one category"),
+        ([(f"类{number}", "猫咪") for number in range(1_001)], {}, "over 1,000 categories"),
+        (ROWS, {"exclude": ["健康"]}, "--exclude names '健康'"),
+        (ROWS, {"exclude": CATEGORIES}, "every category"),
+        (ROWS, {"refine": True, "terms": TermSettings(plain=True)}, "neither --refine"),
+        (ROWS, {"min_confidence": 50}, "between 0 and 1"),
+    ],
+)
+def test_a_mistake_is_named_and_the_current_model_stays(tmp_path, rows, options, message):
+    current = publish(tmp_path / "model", ROWS[:3])
+    with pytest.raises(UserError, match=message):
+        trained(tmp_path, write_tsv(tmp_path / "rows.tsv", rows), **options)
+    assert ModelFolder(str(tmp_path / "model")).current_version() == current.version

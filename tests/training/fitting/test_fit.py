@@ -1,0 +1,125 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from interests.errors import UserError
+from interests.model.features import Features
+from tests.models import answers, fit, starter_keywords, titles
+from training.counting import counts
+from training.counting.tally import tally
+from training.fitting.refinement import MACHINES
+from training.report.metrics import Outcomes
+
+CATEGORIES = ["萌宠", "汽车", "旅游", "财经"]
+TEST = titles(CATEGORIES, 400, seed=9)
+FOREIGN = [text for _, text in titles(["法律", "星座", "动漫"], 500, seed=3)]
+
+
+def measure(model, rows=TEST):
+    truth = np.array([model.categories.index(label) for label, _ in rows])
+    return Outcomes(model.categories, 0).add(truth, *model.score([text for _, text in rows])).metrics()
+
+
+def answered(model, texts):
+    return 1 - model.score(texts).abstained.mean()
+
+
+def test_the_default_model_is_accurate_calibrated_and_silent_on_other_subjects():
+    fitted = fit(titles(CATEGORIES, 300))
+    metrics = measure(fitted.model)
+    held_out = np.array(fitted.model.categories)[fitted.probabilities.argmax(axis=1)] == fitted.held_out.labels
+    assert metrics.accuracy > 0.8 and metrics.calibration_error < 0.05
+    assert held_out.mean() == pytest.approx(metrics.accuracy, abs=0.05)
+    assert answered(fitted.model, FOREIGN) < 0.2 < 0.6 < answered(fitted.model, [text for _, text in TEST])
+
+
+def test_copies_of_a_document_are_held_out_together():
+    noise = [(CATEGORIES[number % 3], text) for number, (_, text) in enumerate(titles(["法律"], 300))]
+    fitted = fit(noise * 5)
+    assert fitted.probabilities.max(axis=1).mean() < 0.45
+
+
+def test_a_category_with_one_example_is_learnt():
+    model = fit([*titles(CATEGORIES, 100), ("星座", "摩羯座水逆")]).model
+    assert answers(model, ["摩羯座水逆", "猫咪"], 0) == ["星座", "萌宠"]
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_two_documents_are_enough(refine):
+    model = fit([("萌宠", "猫咪总是掉毛"), ("汽车", "轿车的油耗")], refine=refine).model
+    assert answers(model, ["猫咪", "油耗", "机票", "的"]) == ["萌宠", "汽车", None, None]
+
+
+def test_texts_without_words_are_refused():
+    with pytest.raises(UserError, match="no words"):
+        fit([("a", "！！"), ("b", "……")])
+
+
+def test_short_keyword_lists_answer_their_words_and_names_but_not_chance_overlaps():
+    keywords = [("萌宠", w) for w in ("猫咪", "喵星人", "宠物用品", "我的小狗")] + [
+        ("体育", "NBA"),
+        ("体育", "world cup"),
+    ]
+    queries = ["萌宠 猫狗", "喵星人图片", "nba", "World Cup 2030", "的", "人民日报", "asdfgh"]
+    assert answers(fit(keywords=keywords).model, queries) == ["萌宠", "萌宠", "体育", "体育", None, None, None]
+
+
+def test_documents_of_a_new_category_join_keyword_lists_and_take_nothing_from_them():
+    keywords = [row for row in starter_keywords() if row[0] in ("法律", "星座", "动漫", "汽车", "旅游")]
+    model = fit(titles(["萌宠"], 200), keywords=keywords).model
+    assert answers(model, [text for _, text in titles(["萌宠"], 100, seed=5)]).count("萌宠") > 70
+    assert np.mean(np.equal(answers(model, [word for _, word in keywords]), [label for label, _ in keywords])) > 0.9
+    assert answers(model, [text for _, text in titles(["财经"], 100)]).count("萌宠") < 15
+
+
+@pytest.mark.parametrize("categories", [CATEGORIES, CATEGORIES[:2]])
+def test_refining_keeps_the_machine_only_to_do_as_well_or_better(categories):
+    rows, test = titles(categories, 300), titles(categories, 400, seed=9)
+    assert measure(fit(rows, refine=True).model, test).accuracy > measure(fit(rows).model, test).accuracy - 0.01
+
+
+def test_refining_learns_what_naive_bayes_cannot():
+    # One word decides, and is outvoted by a crowd that goes with the other category nine times in ten.
+    def rows(seed):
+        for number, (_, filler) in enumerate(titles(["法律"], 600, seed, vocabulary=20)):
+            label, crowd = number % 2, number % 2 == (number % 20 < 18)
+            yield str(label), f"{('yes', 'no')[label]} {('猫咪狗粮宠物用品', '轿车油耗汽车保养')[crowd]} {filler}"
+
+    refined = fit(list(rows(0)), refine=True)
+    assert sum(refined.mix.get(name, 0) for name in MACHINES) > 0
+    assert measure(refined.model, list(rows(1))).accuracy > 0.99
+
+
+def test_unlabelled_text_adds_accuracy_and_no_overconfidence():
+    rows = titles(CATEGORIES, 20, strays=0)
+    texts, test = [text for _, text in titles(CATEGORIES, 600, 1, strays=0)], titles(CATEGORIES, 400, 2, strays=0)
+    alone, taught = (measure(fit(rows, unlabelled=given).model, test) for given in (None, texts))
+    assert taught.accuracy > alone.accuracy + 0.05
+    assert sum(part.rows * (part.confidence - part.accuracy) for part in taught.reliability) / taught.rows < 0.03
+
+
+@pytest.mark.parametrize("seed", ["documents", "keywords"])
+def test_unlabelled_text_of_no_category_is_not_dragged_into_one(seed):
+    keywords = [row for name in CATEGORIES for row in [row for row in starter_keywords() if row[0] == name][:150:2]]
+    given = {"rows": titles(CATEGORIES, 40, strays=0)} if seed == "documents" else {"keywords": keywords}
+    ours = [text for _, text in titles(CATEGORIES, 150, seed=1, strays=0)]
+    model = fit(**given, unlabelled=ours + FOREIGN).model
+    assert answered(model, FOREIGN) < 0.25
+    assert answered(model, ours) > 0.7
+
+
+def test_past_the_limit_of_weights_the_commonest_buckets_are_kept(monkeypatch):
+    monkeypatch.setattr(counts, "MAX_WEIGHTS", 4_000)
+    model = fit(titles(CATEGORIES, 300)).model
+    assert len(model.buckets) == 1_000
+    assert measure(model).accuracy > 0.75
+
+
+def test_a_tally_and_its_capped_sample_do_not_depend_on_the_split():
+    rows = pl.DataFrame(titles(CATEGORIES, 100) * 2, ["label", "text"], orient="row").with_columns(keyword=False)
+    whole = tally([rows], Features(), 50)
+    split = tally([rows[500:]], Features(), 50) + tally([rows[:7], rows[7:500]], Features(), 50)
+    assert len(whole.sample) == 50 and set(whole.sample.copies) == {2}
+    assert split.sample.keys.tolist() == whole.sample.keys.tolist() and set(split.sample.copies) == {2}
+    assert split.sizes == whole.sizes and np.array_equal(split.frequencies, whole.frequencies)
+    assert all(abs(split.sums[name] - whole.sums[name]).max() < 1e-3 for name in CATEGORIES)

@@ -1,0 +1,1 @@
+"""One pass over a corpus to term counts per category. May import `corpus`."""

@@ -1,0 +1,53 @@
+"""The settings that decide how text becomes terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import msgspec
+
+from interests.files.lines import decode
+from interests.files.paths import list_files
+from interests.model.features import PLAIN_SIZE, Features
+from interests.model.text import Segmenter, phrases, segmenter_version
+
+MAX_WORD_CHARACTERS = 40
+MAX_WORD_FILE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermSettings:
+    plain: bool = False
+    """Follow the textbook: words as written, no n-grams, 2^18 buckets, multinomial Naive Bayes with smoothing 1."""
+    segmenter: Segmenter = "rjieba"
+    """What cuts text into words."""
+    user_words: str | None = None
+    """A file of words for the segmenter's dictionary, one a line."""
+    stop_words: str | None = None
+    """A file of words to ignore, one a line."""
+
+    def features(self, keywords: Sequence[str], encoding: str | None = None) -> Features:
+        """Keywords join the segmenter's dictionary, as do stop words, which must be cut whole to be found."""
+        segmenter_version(self.segmenter)
+        spelt = list if self.plain else phrases
+        listed = set(spelt([*keywords, *_words(self.user_words, encoding)]))
+        stopped = set(spelt(_words(self.stop_words, encoding)))
+        words = tuple(sorted(word for word in listed | stopped if 1 < len(word) <= MAX_WORD_CHARACTERS))
+        if keywords and not self.plain:
+            stopped |= common_words() - listed
+        features = Features(segmenter=self.segmenter, user_words=words, stop_words=frozenset(stopped))
+        if self.plain:
+            return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE)
+        # Lists hold no punctuation, so to them it would only make a text look unknown.
+        return msgspec.structs.replace(features, marks=not keywords)
+
+
+def _words(path: str | None, encoding: str | None) -> list[str]:
+    """The first field of each line, so that a jieba dictionary, with its counts and tags, can be used as it is."""
+    texts = [decode(file.read(MAX_WORD_FILE_BYTES), encoding)[0] for file in list_files(path)] if path else []
+    return [line.split()[0] for text in texts for line in text.splitlines() if line.strip()]
+
+
+def common_words() -> set[str]:
+    lines = (files(__package__) / "common_words.txt").read_text("utf-8").splitlines()
+    return {word for line in lines if not line.startswith("#") for word in line.split()}

@@ -1,0 +1,67 @@
+"""Weights from keyword lists.
+
+A list cannot be validated by holding some of it out: that would measure guessing at unlisted words, while a list is
+mostly used by finding its words. So the constants here are fixed, and were chosen on real searches and titles.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+from scipy import sparse, special
+
+from interests.model.features import Features, inverse_document_frequency
+from interests.model.scoring import Calibration, vectorise
+from interests.model.text import phrases
+from training.counting.counts import Layout
+from training.counting.tally import one_hot
+
+CALIBRATION = Calibration(known_gain=0.5)
+LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for being part of a keyword.
+MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
+SURENESS = 0.75  # The least threshold, as a part of the way from chance to certainty.
+MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
+
+
+class KeywordLists:
+    def __init__(self, keywords: Collection[tuple[str, str]], features: Features) -> None:
+        """`keywords` holds (category, keyword). A category's name is one more, unless a list already has it."""
+        listed = set(zip((label for label, _ in keywords), phrases(word for _, word in keywords), strict=True))
+        names = sorted({label for label, _ in listed})
+        taken = {word for _, word in listed}
+        listed |= {pair for pair in zip(names, phrases(names), strict=True) if pair[1] not in taken}
+        self.labels = [label for label, _ in sorted(listed)]
+        self.words = [word for _, word in sorted(listed)]
+        terms = features.terms(self.words)
+        self.counts = features.count(terms, len(self.words)).matrix(features.size)
+        self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
+        self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
+
+    def weights(self, layout: Layout, model_idf: np.ndarray) -> np.ndarray:
+        """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself."""
+        columns, categories = layout.columns(self.labels), len(layout.categories)
+        shares = (1 / np.bincount(self._word_rows)[self._word_rows]).astype(np.float32)
+        places = (self._word_rows, layout.row_of[self._word_buckets])
+        whole_words = sparse.csr_array((shares, places), (len(self.words), layout.shape[0]))
+        sums = layout.sums(layout.masses(self.counts), columns)
+        mass = sums.sum(axis=0)
+        sums *= np.minimum(min(mass[mass > 0].mean() if mass.any() else 0, MAX_MASS) / np.maximum(mass, 1), 1.5)
+        weights = np.log1p(sums + LISTED * layout.sums(whole_words, columns))
+
+        idf = inverse_document_frequency(np.append(0, self.frequencies[layout.buckets]), len(self.words))
+        rows = layout.row_of[self.counts.indices]
+        vectors = vectorise(layout.features.frequencies(self.counts), rows, self.counts.indptr, idf).values.matrix(
+            len(idf)
+        )
+        logits, own = vectors @ weights, one_hot(columns, categories).toarray() > 0
+        margins = logits[own] - special.logsumexp(np.where(own, -np.inf, logits), axis=1) + np.log(categories - 1)
+        lists_with = Counter(self.words)
+        wanted = np.maximum(MARGIN - margins, 0) * [lists_with[word] == 1 for word in self.words]
+        raises = whole_words * (wanted / np.maximum(vectors.multiply(whole_words).sum(axis=1), 0.3))[:, None]
+        entries = raises.tocoo()
+        added = np.zeros_like(weights)
+        np.maximum.at(added, (entries.col, columns[entries.row]), entries.data)
+        weights += added
+        weights[0] = 0
+        # Other text changes the model's IDF, and must not change what a keyword is worth.
+        return weights * (idf / idf[0] / np.maximum(model_idf / model_idf[0], 0.05)).astype(np.float32)[:, None]

@@ -1,0 +1,60 @@
+"""Naive Bayes, in the variants that training chooses among. Each turns counts into a table of log weights."""
+
+from functools import partial
+
+import numpy as np
+
+from training.counting.counts import Counts, Table
+
+TINY = 1e-4  # Less mass than any document gives a term: what rounding leaves when documents are taken out.
+
+
+def textbook(counts: Counts, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and log prior of Spark ML's multinomial NaiveBayes on TF-IDF, with smoothing 1."""
+    sums = counts.sums * counts.idf[:, None].astype(float)
+    log_likelihood = np.log(sums + 1) - np.log(sums.sum(axis=0) + size)
+    log_prior = np.log(counts.sizes + 1.0) - np.log(counts.sizes.sum() + len(counts.sizes))
+    # The scorer takes IDF relative to that of row 0. Centring changes no probability, and keeps rounding small.
+    return centred(log_likelihood) * counts.idf[0], log_prior
+
+
+def multinomial(counts: Counts, smoothing: float) -> np.ndarray:
+    return _seen(counts, np.log(counts.sums + smoothing) - np.log(counts.mass + smoothing * (counts.vocabulary + 1)))
+
+
+def balanced(counts: Counts, smoothing: float) -> np.ndarray:
+    """Multinomial, with every category scaled to the same mass, so that a small one is not smoothed away."""
+    return _seen(counts, np.log(counts.sums * (counts.mass.mean() / (counts.mass + TINY)) + smoothing))
+
+
+def complement(counts: Counts, smoothing: float) -> np.ndarray:
+    """Rennie et al., 2003: a term speaks for a category by being rare in all the others."""
+    others = np.maximum(counts.totals - counts.sums, 0)
+    log_mass = np.log(counts.mass.sum() - counts.mass + smoothing * (counts.vocabulary + 1))
+    return _seen(counts, log_mass - np.log(others + smoothing))
+
+
+def prior(counts: Counts) -> np.ndarray:
+    """The categories' sizes. Each known term carries them, so that a text of unknown terms favours no category."""
+    return _seen(counts, np.log(counts.sizes + 1)[None, :])
+
+
+def centred(weights: np.ndarray) -> np.ndarray:
+    return weights - (np.einsum("ij->i", weights) / weights.shape[1])[:, None]
+
+
+def _seen(counts: Counts, weights: np.ndarray) -> np.ndarray:
+    return centred(weights) * (counts.totals > TINY)
+
+
+VARIANTS: dict[str, Table] = {
+    "multinomial, smoothing 0.1": partial(multinomial, smoothing=0.1),
+    "multinomial, smoothing 1": partial(multinomial, smoothing=1),
+    "balanced, smoothing 0.01": partial(balanced, smoothing=0.01),
+    "balanced, smoothing 0.1": partial(balanced, smoothing=0.1),
+    "complement, smoothing 0.3": partial(complement, smoothing=0.3),
+    "complement, smoothing 3": partial(complement, smoothing=3),
+    "prior": prior,
+}
+UNTUNED = {"balanced, smoothing 0.1": 3.0}
+"""The mix to use when there is too little to hold out."""

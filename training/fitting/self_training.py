@@ -1,0 +1,129 @@
+"""Learn from unlabelled text by expectation-maximisation (Nigam et al., 2000).
+
+Each round the model labels the texts, and counts which terms go with which category. Text of no category is the danger:
+labelled all the same, it is soon some category's own. So the share of texts that belong to any category is estimated
+first, only that share may teach, the rest count against the terms they hold, and the final model answers no more.
+"""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from interests.model.features import Features
+from interests.model.linear import Model
+from interests.model.scoring import Calibration, best, softmax
+from training.counting.counts import Counts, Layout
+from training.counting.tally import Tally, tally_counts
+from training.fitting.naive_bayes import centred
+
+ROUNDS = 10
+WARY_ROUNDS = 4  # When many texts are of no category, later rounds add nothing.
+SAMPLE_ROWS = 30_000
+ALL_IN_SCOPE = 0.9
+GROWTH = 1.2  # How many more texts may be answered than the labelled data alone accounts for.
+SMOOTHING = 1.5
+LABELLED_WEIGHT = 2.0
+SPREAD = 3.0  # The standard deviation of a teacher's logits: soft enough for a wrong label to be revised.
+WARY_WEIGHT = 3.0
+
+Texts = Callable[[Callable[[Iterable[sparse.csr_array]], Any]], Any]
+"""Unlabelled term counts, wherever they are: applies a function to each share's batches and adds up the results."""
+
+log = logging.getLogger(__name__)
+
+
+def survey(texts: Texts, features: Features) -> Tally:
+    return texts(functools.partial(_survey, features=features))
+
+
+def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) -> float:
+    """The share of the sample that belongs to some category.
+
+    Half of the `held_out` labelled rows pass their own median confidence, so twice the share of the sample that passes
+    it are like them. Keyword lists have no such rows: there it is the share that the model answers, and some more.
+    """
+    confidence = _confidence(seed, sample)
+    if held_out is None:
+        answered = float(np.mean(confidence >= seed.min_confidence))
+        # Short lists can double their reach and stay as precise. Long ones have few good texts left to win.
+        return answered * (1 + 1.5 * (1 - answered) ** 6)
+    share = GROWTH * 2 * float(np.mean(confidence >= np.median(best(held_out)[1])))
+    return 1.0 if share >= ALL_IN_SCOPE else share
+
+
+def self_train(
+    texts: Texts, sample: sparse.csr_array, seed: Model, share: float, counts: Counts, layout: Layout
+) -> np.ndarray:
+    """The weights that the texts add to `seed`, which was fitted to `counts`."""
+    rounds = ROUNDS if share == 1 else WARY_ROUNDS
+    teacher = _spread(seed, sample) if share == 1 else seed
+    for number in range(1, rounds + 1):
+        if counts.fold is None:
+            log.info("Self-training, round %d of %d", number, rounds)
+        bar = 0.0 if share == 1 else least_confidence(teacher, sample, share)
+        sums = texts(functools.partial(_expect, teacher=teacher, layout=layout, bar=bar))
+        weights = _association(sums, counts if share == 1 else None)
+        if share == 1:
+            header = msgspec.structs.replace(seed.header, calibration=Calibration(length_power=1))
+            teacher = _spread(dataclasses.replace(seed, header=header, weights=weights), sample)
+        else:
+            teacher = dataclasses.replace(seed, weights=seed.weights + WARY_WEIGHT * weights)
+    return weights
+
+
+def least_confidence(model: Model, sample: sparse.csr_array, share: float) -> float:
+    """The threshold at which the model answers that share of the sample."""
+    return float(np.quantile(_confidence(model, sample), 1 - share))
+
+
+def cooling(model: Model, sample: sparse.csr_array, share: float) -> float:
+    """The largest factor for the weights, up to 1, at which the model answers no more than that share of the sample."""
+    logits = model.logits(model.vectorise(sample))
+    factors = 0.97 ** np.arange(100)
+    answered = (np.mean(best(softmax(logits * float(factor)))[1] >= model.min_confidence) for factor in factors)
+    return float(next((factor for factor, part in zip(factors, answered, strict=True) if part <= share), factors[-1]))
+
+
+def _survey(batches: Iterable[sparse.csr_array], features: Features) -> Tally:
+    tallies = (tally_counts(counts, features, SAMPLE_ROWS) for counts in batches)
+    return sum(tallies, tally_counts(features.counts([]), features, SAMPLE_ROWS))
+
+
+def _expect(batches: Iterable[sparse.csr_array], teacher: Model, layout: Layout, bar: float) -> np.ndarray:
+    """The mass that the texts give each row and category. One more column holds what goes to no category."""
+    sums = np.zeros((layout.shape[0], layout.shape[1] + 1), np.float32)
+    for counts in batches:
+        probabilities = softmax(teacher.logits(teacher.vectorise(counts)))
+        teaches = (best(probabilities)[1] >= bar)[:, None]
+        sums += layout.masses(counts).T @ np.hstack([probabilities * teaches, ~teaches], dtype=np.float32)
+    sums[0] = 0
+    return sums
+
+
+def _association(sums: np.ndarray, labelled: Counts | None) -> np.ndarray:
+    """How much more of each term's mass went to a category than of all mass.
+
+    This is Naive Bayes smoothed towards the whole text, to first order: a term that is found everywhere weighs nothing.
+    With `labelled` counts the result stands on its own, and categories are evened out so that none swallows another.
+    """
+    if labelled:
+        sums[:, :-1] += LABELLED_WEIGHT * labelled.sums
+    totals = np.einsum("ij->i", sums)[:, None]
+    shares = (sums[:, :-1].sum(axis=0, dtype=float) / max(totals.sum(dtype=float), 1)).astype(np.float32)
+    excess = (sums[:, :-1] - totals * shares) / (totals + SMOOTHING)
+    return centred(excess / (shares * len(shares) + 1e-3) if labelled else excess)
+
+
+def _spread(model: Model, sample: sparse.csr_array) -> Model:
+    spread = centred(model.logits(model.vectorise(sample[:2_000]))).std()
+    return dataclasses.replace(model, weights=model.weights * np.float32(SPREAD / max(spread, 1e-6)))
+
+
+def _confidence(model: Model, sample: sparse.csr_array) -> np.ndarray:
+    return best(softmax(model.logits(model.vectorise(sample))))[1]
