@@ -20,7 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", "
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSample:
     table: Table
     sample: list[pl.Series]
     """The first values of each column."""
@@ -35,7 +35,7 @@ class Head:
     """The start of a file."""
 
     file: File
-    layouts: list[Layout]
+    layouts: list[TableSample]
     """The tables that it may hold: one for each sheet, and none for lines that have no columns."""
     lines: Sequence[str] = ()
     """Its first lines that are not blank, unless its format leaves no doubt that it is a table."""
@@ -81,7 +81,7 @@ def _check_decoded(file: File, lines: pl.Series) -> None:
         raise DamagedFile(file, "it is not text, or is UTF-16 with no byte-order mark (then use --encoding utf-16-le)")
 
 
-def _parquet(file: File) -> Layout:
+def _parquet(file: File) -> TableSample:
     import pyarrow.parquet as pq
 
     with file.open() as stream:
@@ -90,10 +90,10 @@ def _parquet(file: File) -> Layout:
             rows = pl.DataFrame(next(reader.iter_batches(SAMPLE_ROWS), reader.schema_arrow.empty_table()))
         except (OSError, ValueError) as error:
             raise DamagedFile(file, error) from error
-    return Layout(Table(file, "parquet", tuple(rows.columns)), [as_text(column) for column in rows])
+    return TableSample(Table(file, "parquet", tuple(rows.columns)), [as_text(column) for column in rows])
 
 
-def _json(file: File, encoding: str, text: str, lines: pl.DataFrame) -> Layout | None:
+def _json(file: File, encoding: str, text: str, lines: pl.DataFrame) -> TableSample | None:
     table = Table(file, "json lines", (), encoding)
     texts = json_lines(lines)["text"]
     if re.match(r'\s*\[\s*\{\s*"', text):
@@ -105,10 +105,12 @@ def _json(file: File, encoding: str, text: str, lines: pl.DataFrame) -> Layout |
             raise DamagedFile(file, "JSON must be an object on each line, or one array of objects")
         return None
     names = json_records.field_names(objects)
-    return Layout(replace(table, names=names), [json_records.column(objects, name) for name in names])
+    return TableSample(replace(table, names=names), [json_records.column(objects, name) for name in names])
 
 
-def _grid(table: Table, records: pl.DataFrame, roles: Sequence[Role]) -> tuple[tuple[int, bool, bool], Layout | None]:
+def _grid(
+    table: Table, records: pl.DataFrame, roles: Sequence[Role]
+) -> tuple[tuple[int, bool, bool], TableSample | None]:
     """A reading of rows of cells as a table, if there is one, and a rank among the readings with other separators."""
     filled = pl.col("cells").list.eval(pl.element().str.strip_chars().ne("").arg_true().max() + 1).list.first()
     rows = records.with_columns(filled=filled).drop_nulls("filled")
@@ -134,7 +136,7 @@ def _grid(table: Table, records: pl.DataFrame, roles: Sequence[Role]) -> tuple[t
         rank = (0, True, table.separator == "\t")
     cells = rows.filter(pl.col("line") >= table.first_line)["cells"]
     sample = [cells.list.get(at, null_on_oob=True).str.strip_chars() for at in range(len(table.names))]
-    return rank, Layout(table, sample)
+    return rank, TableSample(table, sample)
 
 
 def _recurs(rows: pl.DataFrame, roles: Sequence[Role]) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from interests.errors import UserError
 from interests.files.columns import KEYWORD_NAMES, QUERY_NAMES, TIME_NAMES, USER_NAMES, Role, plain
-from interests.files.detection import Layout, inspect
+from interests.files.detection import TableSample, inspect
 from interests.files.json_records import NOT_A_VALUE, parse_lines
 from interests.files.lines import WHOLE
 from interests.files.paths import File, expand, list_files
@@ -155,7 +155,7 @@ def find_logs(paths: Sequence[str], settings: LogSettings, timezone: str | None)
     return logs
 
 
-def _layouts(file: File, roles: Sequence[Role], encoding: str | None) -> list[Layout]:
+def _layouts(file: File, roles: Sequence[Role], encoding: str | None) -> list[TableSample]:
     head = inspect(file, roles, encoding)
     if head.lines and not head.layouts:
         raise UserError(f"{file} is no search log: it has no columns of users and queries, and is not JSON Lines.")
@@ -172,7 +172,7 @@ def _contract_first(table: Table, roles: Sequence[Role]) -> list[Role]:
     return [replace(role, chosen=name) if role.chosen is None and name in table.names else role for role, name in exact]
 
 
-def _time_columns(layout: Layout, role: Role) -> tuple[int, ...]:
+def _time_columns(layout: TableSample, role: Role) -> tuple[int, ...]:
     if role.chosen == "none":
         return ()
     found = role.candidates(layout.table.names)

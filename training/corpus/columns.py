@@ -7,7 +7,7 @@ import polars as pl
 
 from interests.errors import UserError
 from interests.files.columns import KEYWORD_NAMES, QUERY_NAMES, TIME_NAMES, USER_NAMES, Role, plain
-from interests.files.detection import Layout
+from interests.files.detection import TableSample
 from training.corpus.settings import CorpusSettings
 from training.corpus.sources import LabelledTable, UnlabelledTable
 
@@ -47,7 +47,7 @@ def unlabelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
     return Role("text", (chosen, QUERY_NAMES, TEXT_NAMES, KEYWORD_NAMES)), COUNT
 
 
-def labelled_table(layout: Layout, settings: CorpusSettings, own_label: str, needs_labels: bool) -> LabelledTable:
+def labelled_table(layout: TableSample, settings: CorpusSettings, own_label: str, needs_labels: bool) -> LabelledTable:
     """`own_label` is the category of a table that is one category's keyword list, or that needs no labels."""
     text_role, label_role = labelled_roles(settings)
     table = layout.table
@@ -70,7 +70,7 @@ def labelled_table(layout: Layout, settings: CorpusSettings, own_label: str, nee
     return LabelledTable(table, text, label, holds_keywords)
 
 
-def unlabelled_table(layout: Layout, settings: CorpusSettings) -> UnlabelledTable:
+def unlabelled_table(layout: TableSample, settings: CorpusSettings) -> UnlabelledTable:
     text_role, _ = unlabelled_roles(settings)
     texts = text_role.candidates(layout.table.names) or _longest(layout, _unclaimed(layout, []))
     if len(texts) != 1 and settings.text_column:
@@ -79,7 +79,7 @@ def unlabelled_table(layout: Layout, settings: CorpusSettings) -> UnlabelledTabl
     return UnlabelledTable(layout.table, text_role.one(layout.table, texts), count)
 
 
-def label_like(layout: Layout, columns: list[int]) -> list[int]:
+def label_like(layout: TableSample, columns: list[int]) -> list[int]:
     """The columns whose values repeat, without being all the same; or the only one, which has no rival."""
     varied = [at for at in columns if _values(layout, at).n_unique() > 1] or columns
     return varied if len(varied) == 1 else [at for at in varied if repeats(_values(layout, at)) >= 1.5]
@@ -93,21 +93,21 @@ def numeric(values: pl.Series) -> bool:
     return values.str.contains(r"^[-+]?[\d.,]+$").sum() >= max(0.9 * len(values) - 1, len(values) / 2)
 
 
-def _values(layout: Layout, at: int) -> pl.Series:
+def _values(layout: TableSample, at: int) -> pl.Series:
     values = layout.sample[at].drop_nulls()
     return values.filter(values != "")
 
 
-def _unclaimed(layout: Layout, taken: Iterable[int]) -> list[int]:
+def _unclaimed(layout: TableSample, taken: Iterable[int]) -> list[int]:
     claimed = {*taken, *_NEITHER.candidates(layout.table.names)}
     return [at for at in range(len(layout.sample)) if at not in claimed and len(_values(layout, at))]
 
 
-def _names_before_numbers(layout: Layout, columns: list[int]) -> list[int]:
+def _names_before_numbers(layout: TableSample, columns: list[int]) -> list[int]:
     return [at for at in columns if not numeric(_values(layout, at))] or columns
 
 
-def _longest(layout: Layout, columns: list[int]) -> list[int]:
+def _longest(layout: TableSample, columns: list[int]) -> list[int]:
     """The columns that could be the text: those that vary most, unless one of them is much the longest."""
     worded = {at: values for at in columns if not numeric(values := _values(layout, at))}
     most = max((values.n_unique() for values in worded.values()), default=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from interests.errors import UserError
 from interests.files.columns import KEYWORD_NAMES, plain
-from interests.files.detection import SUFFIXES, Head, Layout, inspect
+from interests.files.detection import SUFFIXES, Head, TableSample, inspect
 from interests.files.paths import File
 from training.corpus import columns, keywords, vectors
 from training.corpus.settings import CorpusSettings
@@ -90,7 +90,7 @@ def _tables(head: Head, context: Context) -> list[Source]:
     return sources
 
 
-def _is_table(layout: Layout, lines: list[str], context: Context) -> bool:
+def _is_table(layout: TableSample, lines: list[str], context: Context) -> bool:
     """Whether lines that fall into columns are labels and texts, rather than keywords with separators or counts."""
     settings, file = context.settings, layout.table.file
     if settings.form == "table" or (layout.headed and file.name.suffix.lower() in SUFFIXES):
@@ -111,7 +111,7 @@ def _is_table(layout: Layout, lines: list[str], context: Context) -> bool:
     return context.alone and (layout.table.separator == "\t" or file.name.suffix.lower() in SUFFIXES)
 
 
-def _counted_words(layout: Layout, context: Context) -> bool:
+def _counted_words(layout: TableSample, context: Context) -> bool:
     """Whether the numbers beside some texts are how often each occurs, rather than its category."""
     texts, numbers = layout.sample
     if not keywords.word_like(texts.drop_nulls().to_list()) or layout.table.file.name.stem.lower() in SPLIT_NAMES:
