@@ -10,7 +10,7 @@ from interests.model.linear import Model
 
 
 def evidence(model: Model, texts: Sequence[str], columns: np.ndarray) -> list[dict[str, float]]:
-    """For each text, what each word or mark adds to the log odds of the category in `columns` against the average one.
+    """For each text, what each word adds to the log odds of the category in `columns` against the average one.
 
     An n-gram's part is shared among those that it overlaps, so they add up to the text's whole score.
     """
@@ -33,6 +33,6 @@ def _evidence(model: Model, texts: Sequence[str], columns: np.ndarray) -> list[d
     steps = np.bincount(terms.starts, per_character, size) - np.bincount(terms.ends, per_character, size)
     before = np.concatenate([[0], steps.cumsum().cumsum()])
     found: list[dict[str, float]] = [defaultdict(float) for _ in texts]
-    for row, start, end in terms.word_spans(marks=True):
+    for row, start, end in terms.word_spans(punctuation=True):
         found[row][terms.text[start:end]] += float(before[end] - before[start])
     return found

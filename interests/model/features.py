@@ -18,22 +18,22 @@ PLAIN_SIZE = 2**18
 CHUNK_CHARACTERS = 64_000  # Keeps a chunk's arrays in the processor's cache, and memory flat.
 STEM = 4
 
-_SPACE, _MARK, _LETTER, _HAN = range(4)
+_SPACE, _PUNCTUATION, _LETTER, _HAN = range(4)
 
 
 class Terms(NamedTuple):
-    """Every occurrence of a term, as a span of `text`: first the words, in reading order, then the marks."""
+    """Every occurrence of a term, as a span of `text`: first the words, in reading order, then the punctuation."""
 
     text: str
     rows: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     words: int
-    marks: int
+    punctuation: int
 
-    def word_spans(self, marks: bool = False) -> Iterator[tuple[int, int, int]]:
-        """The row, start and end of each word, and then of each mark."""
-        count = self.words + marks * self.marks
+    def word_spans(self, punctuation: bool = False) -> Iterator[tuple[int, int, int]]:
+        """The row, start and end of each word, and then of the punctuation."""
+        count = self.words + punctuation * self.punctuation
         return zip(*(column[:count].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
 
 
@@ -59,7 +59,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     segmenter: Segmenter = "rjieba"
     user_words: tuple[str, ...] = ()
     stop_words: frozenset[str] = frozenset()
-    marks: bool = False
+    punctuation: bool = msgspec.field(default=False, name="marks")
     """Punctuation and symbols that touch a Han character count as characters, so that 《 can speak for a title."""
 
     def counts(self, texts: Sequence[str]) -> "sparse.csr_array":
@@ -89,22 +89,22 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         if self.stop_words:
             stopped = np.fromiter(map(self.stop_words.__contains__, pieces), bool, len(pieces))
             kinds[stopped.repeat(lengths)] = _SPACE
-        least = _MARK if self.plain else _LETTER
+        least = _PUNCTUATION if self.plain else _LETTER
         kept = np.flatnonzero(np.maximum(kinds[starts], kinds[ends - 1]) >= least)
         starts, ends = starts[kept], ends[kept]
-        marks = kept[:0]
+        punctuation = kept[:0]
         if not self.plain:
             han = kinds == _HAN
             stems, singles = starts[(ends - starts > STEM) & ~han[starts]], np.flatnonzero(han)
-            if self.marks:
+            if self.punctuation:
                 padded = np.concatenate([[False], han, [False]])
-                spelt = (kinds == _MARK) & (codes != ord("+"))  # In a search log, that is a space.
-                marks = np.flatnonzero(spelt & (padded[:-2] | padded[2:]))
-                han[marks] = True
+                spelt = (kinds == _PUNCTUATION) & (codes != ord("+"))  # In a search log, that is a space.
+                punctuation = np.flatnonzero(spelt & (padded[:-2] | padded[2:]))
+                han[punctuation] = True
             pairs = np.flatnonzero(han[:-1] & han[1:])
-            starts = np.concatenate([starts, marks, singles, pairs, stems])
-            ends = np.concatenate([ends, marks + 1, singles + 1, pairs + 2, stems + STEM])
-        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept), len(marks))
+            starts = np.concatenate([starts, punctuation, singles, pairs, stems])
+            ends = np.concatenate([ends, punctuation + 1, singles + 1, pairs + 2, stems + STEM])
+        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept), len(punctuation))
 
     def buckets(self, terms: Terms) -> np.ndarray:
         data = terms.text.encode()
@@ -149,7 +149,7 @@ def _code_points(text: str) -> np.ndarray:
 def _kinds() -> np.ndarray:
     """The kind of each code point, up to the last Han plane and one beyond, which stands for all the rest."""
     characters = np.arange(0x40001, dtype=np.uint32).view("U1")
-    kinds = np.full(len(characters), _MARK, np.uint8)
+    kinds = np.full(len(characters), _PUNCTUATION, np.uint8)
     kinds[np.strings.isspace(characters)] = _SPACE
     kinds[np.strings.isalnum(characters)] = _LETTER
     kinds[0x3400:0x4DC0] = kinds[0x4E00:0xA000] = kinds[0x20000:0x40000] = _HAN

@@ -24,7 +24,7 @@ def join(texts: Sequence[str]) -> str:
 def fold(texts: Sequence[str]) -> str:
     """Join the texts, with width, case and Traditional script folded."""
     joined = join(texts)
-    # Normalising is many times faster on a text that is normal already, as most are but for these marks.
+    # Normalising is many times faster on a text that is normal already, as most are but for this punctuation.
     for wide, narrow in zip("，！？：；（）", ",!?:;()", strict=True):
         joined = joined.replace(wide, narrow)
     normal = "\n".join(map(functools.partial(unicodedata.normalize, "NFKC"), joined.split("\n")))

@@ -46,12 +46,12 @@ class Counts:
         return Counts(self.rows[rows], self.frequencies[rows], self.documents, self.sums[rows], *whole)
 
 
-Table = Callable[[Counts], np.ndarray]
+Estimator = Callable[[Counts], np.ndarray]
 """One way to turn counts into weights, a row for each of theirs and a column per category."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class Axes:
     """Which buckets are the table's rows and which categories its columns."""
 
     features: Features
@@ -59,7 +59,7 @@ class Layout:
     categories: tuple[str, ...]
 
     @classmethod
-    def choose(cls, features: Features, categories: tuple[str, ...], priority: np.ndarray) -> "Layout":
+    def choose(cls, features: Features, categories: tuple[str, ...], priority: np.ndarray) -> "Axes":
         """Keep every bucket whose priority is above zero, or as many of the highest as fit."""
         buckets = np.flatnonzero(priority > 0)
         if not features.plain and len(buckets) > (room := MAX_WEIGHTS // len(categories)):

@@ -39,7 +39,7 @@ class TermSettings:
         if self.plain:
             return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE)
         # Lists hold no punctuation, so to them it would only make a text look unknown.
-        return msgspec.structs.replace(features, marks=not keywords)
+        return msgspec.structs.replace(features, punctuation=not keywords)
 
 
 def _words(path: str | None, encoding: str | None) -> list[str]:

@@ -13,7 +13,7 @@ from interests.model.features import Features
 from interests.model.linear import Header, Model
 from interests.model.scoring import Calibration
 from interests.model.text import segmenter_version
-from training.counting.counts import Counts, Layout, Table
+from training.counting.counts import Axes, Counts, Estimator
 from training.counting.tally import Sample, Tally
 from training.counting.terms import common_words
 from training.fitting import holdout, keyword_lists, naive_bayes, self_training
@@ -43,10 +43,10 @@ def fit(tally: Tally, features: Features, unlabelled: Texts | None = None, refin
     if features.plain:
         return _fit_textbook(tally, features)
     log.info("Choosing the model on held-out rows")
-    survey = self_training.survey(unlabelled, features) if unlabelled else None
-    fitting = _Fitting(tally, features, survey)
-    if unlabelled and survey:
-        fitting.self_train(unlabelled, survey)
+    unlabelled_tally = self_training.tally_unlabelled(unlabelled, features) if unlabelled else None
+    fitting = _Fitting(tally, features, unlabelled_tally)
+    if unlabelled and unlabelled_tally:
+        fitting.self_train(unlabelled, unlabelled_tally)
     if refine:
         log.info("Fitting support vector machines")
         fitting.refine()
@@ -54,42 +54,47 @@ def fit(tally: Tally, features: Features, unlabelled: Texts | None = None, refin
 
 
 def _fit_textbook(tally: Tally, features: Features) -> Fit:
-    layout = Layout.choose(features, tuple(sorted(tally.rows)), tally.frequencies)
-    counts = layout.counts(tally, tally.frequencies, tally.sizes.total())
-    header = _header(layout, Calibration(), _floor(layout, 0.5))
+    axes = Axes.choose(features, tuple(sorted(tally.rows)), tally.frequencies)
+    counts = axes.counts(tally, tally.frequencies, tally.sizes.total())
+    header = _header(axes, Calibration(), _floor(axes, 0.5))
 
     def model(counts: Counts) -> Model:
-        return Model(header, layout.buckets, counts.idf, *naive_bayes.textbook(counts, features.size))
+        return Model(header, axes.buckets, counts.idf, *naive_bayes.textbook(counts, features.size))
 
-    documents = holdout.held_out_rows(tally.sample, counts, layout)
+    documents = holdout.held_out_rows(tally.sample, counts, axes)
     documents = documents[np.flatnonzero(holdout.fold_of(documents) == 0)[: tally.sizes.total() // 2]]
-    probabilities = model(holdout.without(counts, layout, documents, 0)).score_counts(documents.counts).probabilities
+    probabilities = model(holdout.without(counts, axes, documents, 0)).score_counts(documents.counts).probabilities
     return Fit(model(counts), {"textbook multinomial, smoothing 1": 1}, documents, probabilities)
 
 
 class _Fitting:
     """A mix of tables, tuned on held-out rows again whenever one is added."""
 
-    def __init__(self, tally: Tally, features: Features, survey: Tally | None) -> None:
+    def __init__(self, tally: Tally, features: Features, unlabelled_tally: Tally | None) -> None:
         self.sample = tally.sample
         self.lists = KeywordLists(tally.keywords, features) if tally.keywords else None
         frequencies, documents, priority = tally.frequencies, tally.sizes.total(), tally.frequencies
         if documents < FEW_DOCUMENTS:  # Too few to show that characters such as 的 are found in every category.
             priority = priority.copy()
             priority[features.counts([word for word in common_words() if len(word) == 1]).indices] = 0
-        if survey:  # A term that only one unlabelled text holds could only repeat that text's label back to it.
-            frequencies, documents = frequencies + survey.frequencies, documents + survey.sizes.total()
-            priority = priority + np.maximum(survey.frequencies - 1, 0)
+        if (
+            unlabelled_tally
+        ):  # A term that only one unlabelled text holds could only repeat that text's label back to it.
+            frequencies, documents = (
+                frequencies + unlabelled_tally.frequencies,
+                documents + unlabelled_tally.sizes.total(),
+            )
+            priority = priority + np.maximum(unlabelled_tally.frequencies - 1, 0)
         if self.lists:
             frequencies, documents = frequencies + self.lists.frequencies, documents + len(self.lists.words)
             priority = priority + documents * (self.lists.frequencies > 0)
-        self.layout = Layout.choose(features, tuple(sorted(tally.rows)), priority)
-        self.counts = self.layout.counts(tally, frequencies, documents)
-        self.documents = holdout.held_out_rows(tally.sample, self.counts, self.layout)
-        self.tables: dict[str, Table] = dict(naive_bayes.VARIANTS) if tally.sizes else {}
+        self.axes = Axes.choose(features, tuple(sorted(tally.rows)), priority)
+        self.counts = self.axes.counts(tally, frequencies, documents)
+        self.documents = holdout.held_out_rows(tally.sample, self.counts, self.axes)
+        self.tables: dict[str, Estimator] = dict(naive_bayes.VARIANTS) if tally.sizes else {}
         self.start = Tuning(naive_bayes.UNTUNED, Calibration(length_power=0.7))
         if self.lists:
-            weights = self.lists.weights(self.layout, self.counts.idf)
+            weights = self.lists.weights(self.axes, self.counts.idf)
             self.tables[KEYWORDS] = lambda counts: weights[counts.rows]
             mix = {name: weight / 2 for name, weight in self.start.mix.items() if name in self.tables}
             self.start = Tuning(mix | {KEYWORDS: 1}, keyword_lists.CALIBRATION)
@@ -102,15 +107,17 @@ class _Fitting:
     def validated(self) -> bool:
         return len(self.documents) >= MIN_ROWS
 
-    def self_train(self, texts: Texts, survey: Tally) -> None:
-        if not survey.frequencies.any():
+    def self_train(self, texts: Texts, unlabelled_tally: Tally) -> None:
+        if not unlabelled_tally.frequencies.any():
             raise UserError("The unlabelled text holds no words.")
-        sample = survey.sample.counts
+        sample = unlabelled_tally.sample.counts
         share = self_training.scope(self._model(self.counts), sample, self._probabilities() if self.validated else None)
-        log.info("Of %d unlabelled texts, up to %.0f%% may have a category", survey.sizes.total(), 100 * share)
+        log.info(
+            "Of %d unlabelled texts, up to %.0f%% may have a category", unlabelled_tally.sizes.total(), 100 * share
+        )
 
         def learn(counts: Counts, texts: Texts) -> np.ndarray:
-            return self_training.self_train(texts, sample, self._model(counts), share, counts, self.layout)
+            return self_training.self_train(texts, sample, self._model(counts), share, counts, self.axes)
 
         weights = learn(self.counts, texts)
         if not self.validated:
@@ -124,7 +131,7 @@ class _Fitting:
             if wanted.fold is None:
                 return weights[wanted.rows]
             # A teacher passes its labels on through the texts, so each fold needs a teacher that never saw it.
-            rest = holdout.without(self.counts, self.layout, self.documents, wanted.fold)
+            rest = holdout.without(self.counts, self.axes, self.documents, wanted.fold)
             return learn(rest, lambda task: task([sample]))[wanted.rows]
 
         log.info("Checking the gain on held-out rows")
@@ -138,7 +145,7 @@ class _Fitting:
             return
         from training.fitting.refinement import machine_tables  # scikit-learn takes a second to import.
 
-        machines = machine_tables(self.sample, self.documents, self.counts, self.layout)
+        machines = machine_tables(self.sample, self.documents, self.counts, self.axes)
         self._add(machines)
         refined = self._tune()
         if refined.loss < self.tuning.loss and machines.keys() & refined.mix.keys():
@@ -153,19 +160,19 @@ class _Fitting:
             model = dataclasses.replace(model, header=msgspec.structs.replace(model.header, min_confidence=least))
         return Fit(model, self.tuning.mix, self.documents, self._probabilities())
 
-    def _add(self, tables: dict[str, Table]) -> None:
+    def _add(self, tables: dict[str, Estimator]) -> None:
         self.tables |= tables
         self.held_out.scores.update(self._hold_out(tables).scores)
 
-    def _hold_out(self, tables: dict[str, Table]) -> HeldOut:
+    def _hold_out(self, tables: dict[str, Estimator]) -> HeldOut:
         keywords = self.lists.words if self.lists else ()
-        return holdout.hold_out(self.documents, self.counts, self.layout, tables, keywords)
+        return holdout.hold_out(self.documents, self.counts, self.axes, tables, keywords)
 
     def _tune(self) -> Tuning:
         return tune(self.held_out, self.start, [KEYWORDS] if self.lists else [])
 
     def _adopt(self, tuning: Tuning) -> None:
-        floor = _floor(self.layout, keyword_lists.SURENESS if self.lists else 0.5)
+        floor = _floor(self.axes, keyword_lists.SURENESS if self.lists else 0.5)
         self.tuning, self.min_confidence = tuning, threshold(floor, self.held_out, tuning, not self.lists)
 
     def _reweigh(self, mix: dict[str, float]) -> None:
@@ -175,26 +182,26 @@ class _Fitting:
         return self.held_out.probabilities(self.tuning.mix, self.tuning.calibration)[: len(self.documents)]
 
     def _model(self, counts: Counts) -> Model:
-        weights = np.zeros(self.layout.shape, np.float32)
-        step = BLOCK_WEIGHTS // len(self.layout.categories)
+        weights = np.zeros(self.axes.shape, np.float32)
+        step = BLOCK_WEIGHTS // len(self.axes.categories)
         for start in range(0, len(weights), step):  # In blocks, so that no variant is ever whole in memory.
             block = counts.take(slice(start, start + step))
             for name, weight in self.tuning.mix.items():
                 weights[start : start + step] += weight * self.tables[name](block)
-        header = _header(self.layout, self.tuning.calibration, self.min_confidence)
-        return Model(header, self.layout.buckets, counts.idf, weights, np.zeros(weights.shape[1], np.float32))
+        header = _header(self.axes, self.tuning.calibration, self.min_confidence)
+        return Model(header, self.axes.buckets, counts.idf, weights, np.zeros(weights.shape[1], np.float32))
 
 
-def _floor(layout: Layout, sureness: float) -> float:
+def _floor(axes: Axes, sureness: float) -> float:
     """The confidence that lies this far along the way from chance to certainty."""
-    return round(sureness + (1 - sureness) / len(layout.categories), 2)
+    return round(sureness + (1 - sureness) / len(axes.categories), 2)
 
 
-def _header(layout: Layout, calibration: Calibration, min_confidence: float) -> Header:
+def _header(axes: Axes, calibration: Calibration, min_confidence: float) -> Header:
     return Header(
-        features=layout.features,
-        segmenter_version=segmenter_version(layout.features.segmenter),
-        categories=layout.categories,
+        features=axes.features,
+        segmenter_version=segmenter_version(axes.features.segmenter),
+        categories=axes.categories,
         calibration=calibration,
         min_confidence=min_confidence,
     )

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from interests.model.scoring import Calibration, softmax, vectorise
-from training.counting.counts import Counts, Layout, Table
+from training.counting.counts import Axes, Counts, Estimator
 from training.counting.tally import Sample
 
 FOLDS = 5
@@ -48,24 +48,24 @@ class HeldOut:
         return softmax(logits * calibration.scale(logits, self.length, self.known))
 
 
-def held_out_rows(sample: Sample, counts: Counts, layout: Layout) -> Sample:
+def held_out_rows(sample: Sample, counts: Counts, axes: Axes) -> Sample:
     """The documents to hold out. One that is alone in its category cannot be spared."""
-    spare = counts.sizes[layout.columns(sample.labels)] > sample.copies
-    return sample[np.flatnonzero(spare)[: max(MAX_SCORES // len(layout.categories), PROBES)]]
+    spare = counts.sizes[axes.columns(sample.labels)] > sample.copies
+    return sample[np.flatnonzero(spare)[: max(MAX_SCORES // len(axes.categories), PROBES)]]
 
 
 def fold_of(sample: Sample) -> np.ndarray:
     return (sample.keys * 2**20).astype(int) % FOLDS
 
 
-def without(counts: Counts, layout: Layout, documents: Sample, fold: int) -> Counts:
+def without(counts: Counts, axes: Axes, documents: Sample, fold: int) -> Counts:
     """`counts` less the documents of one fold. It must have a row for each of their terms."""
     documents = documents[np.flatnonzero(fold_of(documents) == fold)]
-    masses, columns = layout.masses(documents.counts), layout.columns(documents.labels)
+    masses, columns = axes.masses(documents.counts), axes.columns(documents.labels)
     copies = documents.copies.repeat(np.diff(masses.indptr)) * (masses.indices > 0)
     rows = counts.rows.searchsorted(masses.indices).astype(np.int32)
     local = sparse.csr_array((masses.data * copies, rows, masses.indptr), (len(documents), len(counts.rows)))
-    sums = layout.sums(local, columns)
+    sums = axes.sums(local, columns)
     return Counts(
         counts.rows,
         counts.frequencies - np.bincount(rows, copies, len(counts.rows)),
@@ -79,24 +79,24 @@ def without(counts: Counts, layout: Layout, documents: Sample, fold: int) -> Cou
 
 
 def hold_out(
-    documents: Sample, counts: Counts, layout: Layout, tables: Mapping[str, Table], keywords: Sequence[str]
+    documents: Sample, counts: Counts, axes: Axes, tables: Mapping[str, Estimator], keywords: Sequence[str]
 ) -> HeldOut:
     """Score the documents, queries cut from them and noise, each by tables that lack its fold. Documents come first."""
-    features, folds = layout.features, fold_of(documents)
+    features, folds = axes.features, fold_of(documents)
     sources, queries = _queries(documents.excerpts)
     noises = _noise([*documents.excerpts, *keywords])
     matrix = sparse.vstack([documents.counts, features.counts(queries + noises)], format="csr")
     kinds = np.repeat(list(Kind), [len(documents), len(queries), len(noises)])
     row_folds = np.concatenate([folds, folds[sources], np.arange(len(noises)) % FOLDS])
-    columns = layout.columns(documents.labels)
+    columns = axes.columns(documents.labels)
     columns = np.concatenate([columns, columns[sources], np.zeros(len(noises), int)])
-    scores = {name: np.zeros((len(kinds), len(layout.categories)), np.float32) for name in tables}
+    scores = {name: np.zeros((len(kinds), len(axes.categories)), np.float32) for name in tables}
     length, known = np.ones(len(kinds), np.float32), np.zeros(len(kinds), np.float32)
     for fold in range(FOLDS):
         chosen = np.flatnonzero(row_folds == fold)
         part = matrix[chosen]
-        needed, rows = np.unique(np.append(layout.row_of[part.indices], 0), return_inverse=True)
-        rest = without(counts.take(needed), layout, documents, fold)
+        needed, rows = np.unique(np.append(axes.row_of[part.indices], 0), return_inverse=True)
+        rest = without(counts.take(needed), axes, documents, fold)
         if rest.documents < 1:
             continue
         rows = (rows * (rest.frequencies[rows] > 0))[:-1].astype(np.int32)

@@ -13,7 +13,7 @@ from scipy import sparse, special
 from interests.model.features import Features, inverse_document_frequency
 from interests.model.scoring import Calibration, vectorise
 from interests.model.text import phrases
-from training.counting.counts import Layout
+from training.counting.counts import Axes
 from training.counting.tally import one_hot
 
 CALIBRATION = Calibration(known_gain=0.5)
@@ -37,20 +37,20 @@ class KeywordLists:
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
         self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
 
-    def weights(self, layout: Layout, model_idf: np.ndarray) -> np.ndarray:
+    def weights(self, axes: Axes, model_idf: np.ndarray) -> np.ndarray:
         """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself."""
-        columns, categories = layout.columns(self.labels), len(layout.categories)
+        columns, categories = axes.columns(self.labels), len(axes.categories)
         shares = (1 / np.bincount(self._word_rows)[self._word_rows]).astype(np.float32)
-        places = (self._word_rows, layout.row_of[self._word_buckets])
-        whole_words = sparse.csr_array((shares, places), (len(self.words), layout.shape[0]))
-        sums = layout.sums(layout.masses(self.counts), columns)
+        places = (self._word_rows, axes.row_of[self._word_buckets])
+        whole_words = sparse.csr_array((shares, places), (len(self.words), axes.shape[0]))
+        sums = axes.sums(axes.masses(self.counts), columns)
         mass = sums.sum(axis=0)
         sums *= np.minimum(min(mass[mass > 0].mean() if mass.any() else 0, MAX_MASS) / np.maximum(mass, 1), 1.5)
-        weights = np.log1p(sums + LISTED * layout.sums(whole_words, columns))
+        weights = np.log1p(sums + LISTED * axes.sums(whole_words, columns))
 
-        idf = inverse_document_frequency(np.append(0, self.frequencies[layout.buckets]), len(self.words))
-        rows = layout.row_of[self.counts.indices]
-        vectors = vectorise(layout.features.frequencies(self.counts), rows, self.counts.indptr, idf).values.matrix(
+        idf = inverse_document_frequency(np.append(0, self.frequencies[axes.buckets]), len(self.words))
+        rows = axes.row_of[self.counts.indices]
+        vectors = vectorise(axes.features.frequencies(self.counts), rows, self.counts.indptr, idf).values.matrix(
             len(idf)
         )
         logits, own = vectors @ weights, one_hot(columns, categories).toarray() > 0

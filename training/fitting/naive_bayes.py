@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from training.counting.counts import Counts, Table
+from training.counting.counts import Counts, Estimator
 
 TINY = 1e-4  # Less mass than any document gives a term: what rounding leaves when documents are taken out.
 
@@ -47,7 +47,7 @@ def _seen(counts: Counts, weights: np.ndarray) -> np.ndarray:
     return centred(weights) * (counts.totals > TINY)
 
 
-VARIANTS: dict[str, Table] = {
+VARIANTS: dict[str, Estimator] = {
     "multinomial, smoothing 0.1": partial(multinomial, smoothing=0.1),
     "multinomial, smoothing 1": partial(multinomial, smoothing=1),
     "balanced, smoothing 0.01": partial(balanced, smoothing=0.01),

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from interests.model.scoring import vectorise
-from training.counting.counts import Counts, Layout, Table
+from training.counting.counts import Axes, Counts, Estimator
 from training.counting.tally import Sample
 from training.fitting.holdout import fold_of, without
 from training.fitting.naive_bayes import balanced, centred
@@ -28,27 +28,27 @@ MACHINES = {
 }
 
 
-def machine_tables(sample: Sample, held_out: Sample, counts: Counts, layout: Layout) -> dict[str, Table]:
+def machine_tables(sample: Sample, held_out: Sample, counts: Counts, axes: Axes) -> dict[str, Estimator]:
     """Each is fitted to the sample: once in whole, and once without each fold of the held-out documents.
 
     Terms are scaled by how telling Naive Bayes finds them (after Wang and Manning, 2012), in place of most of the IDF.
     """
-    rows, bounds = layout.row_of[sample.counts.indices], sample.counts.indptr
-    entries, length, _ = vectorise(layout.features.frequencies(sample.counts), rows, bounds, counts.idf)
-    vectors = entries._replace(data=entries.data * (rows > 0) / length.repeat(np.diff(bounds))).matrix(layout.shape[0])
-    columns = layout.columns(sample.labels)
+    rows, bounds = axes.row_of[sample.counts.indices], sample.counts.indptr
+    entries, length, _ = vectorise(axes.features.frequencies(sample.counts), rows, bounds, counts.idf)
+    vectors = entries._replace(data=entries.data * (rows > 0) / length.repeat(np.diff(bounds))).matrix(axes.shape[0])
+    columns = axes.columns(sample.labels)
     folds = np.where(np.isin(sample.keys, held_out.keys), fold_of(sample), -1)
     idf = np.maximum(counts.idf / counts.idf[0], 0.01)
 
     @functools.lru_cache(maxsize=1)
     def telling(fold: int | None) -> np.ndarray:
-        rest = counts if fold is None else without(counts, layout, held_out, fold)
+        rest = counts if fold is None else without(counts, axes, held_out, fold)
         return np.maximum(balanced(rest, 0.1).max(axis=1), 0) + 0.1
 
     @functools.lru_cache(maxsize=len(MACHINES))
     def fit_without(machine: Machine, fold: int | None) -> np.ndarray:
         chosen = np.flatnonzero(folds != fold)
-        weights = np.zeros(layout.shape, np.float32)
+        weights = np.zeros(axes.shape, np.float32)
         if len(set(columns[chosen])) < 2:
             return weights
         scale = idf ** (machine.idf_power - 1) * telling(fold) ** machine.bayes_power

@@ -18,7 +18,7 @@ from scipy import sparse
 from interests.model.features import Features
 from interests.model.linear import Model
 from interests.model.scoring import Calibration, best, softmax
-from training.counting.counts import Counts, Layout
+from training.counting.counts import Axes, Counts
 from training.counting.tally import Tally, tally_counts
 from training.fitting.naive_bayes import centred
 
@@ -38,8 +38,8 @@ Texts = Callable[[Callable[[Iterable[sparse.csr_array]], Any]], Any]
 log = logging.getLogger(__name__)
 
 
-def survey(texts: Texts, features: Features) -> Tally:
-    return texts(functools.partial(_survey, features=features))
+def tally_unlabelled(texts: Texts, features: Features) -> Tally:
+    return texts(functools.partial(_tally_batches, features=features))
 
 
 def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) -> float:
@@ -51,14 +51,14 @@ def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) ->
     confidence = _confidence(seed, sample)
     if held_out is None:
         answered = float(np.mean(confidence >= seed.min_confidence))
-        # Short lists can double their reach and stay as precise. Long ones have few good texts left to win.
+        # Chosen on labelled searches: lists that answer 5% can double that as precisely, and those at 40% cannot.
         return answered * (1 + 1.5 * (1 - answered) ** 6)
     share = GROWTH * 2 * float(np.mean(confidence >= np.median(best(held_out)[1])))
     return 1.0 if share >= ALL_IN_SCOPE else share
 
 
 def self_train(
-    texts: Texts, sample: sparse.csr_array, seed: Model, share: float, counts: Counts, layout: Layout
+    texts: Texts, sample: sparse.csr_array, seed: Model, share: float, counts: Counts, axes: Axes
 ) -> np.ndarray:
     """The weights that the texts add to `seed`, which was fitted to `counts`."""
     rounds = ROUNDS if share == 1 else WARY_ROUNDS
@@ -67,7 +67,7 @@ def self_train(
         if counts.fold is None:
             log.info("Self-training, round %d of %d", number, rounds)
         bar = 0.0 if share == 1 else least_confidence(teacher, sample, share)
-        sums = texts(functools.partial(_expect, teacher=teacher, layout=layout, bar=bar))
+        sums = texts(functools.partial(_expect, teacher=teacher, axes=axes, bar=bar))
         weights = _association(sums, counts if share == 1 else None)
         if share == 1:
             header = msgspec.structs.replace(seed.header, calibration=Calibration(length_power=1))
@@ -90,18 +90,18 @@ def cooling(model: Model, sample: sparse.csr_array, share: float) -> float:
     return float(next((factor for factor, part in zip(factors, answered, strict=True) if part <= share), factors[-1]))
 
 
-def _survey(batches: Iterable[sparse.csr_array], features: Features) -> Tally:
+def _tally_batches(batches: Iterable[sparse.csr_array], features: Features) -> Tally:
     tallies = (tally_counts(counts, features, SAMPLE_ROWS) for counts in batches)
     return sum(tallies, tally_counts(features.counts([]), features, SAMPLE_ROWS))
 
 
-def _expect(batches: Iterable[sparse.csr_array], teacher: Model, layout: Layout, bar: float) -> np.ndarray:
+def _expect(batches: Iterable[sparse.csr_array], teacher: Model, axes: Axes, bar: float) -> np.ndarray:
     """The mass that the texts give each row and category. One more column holds what goes to no category."""
-    sums = np.zeros((layout.shape[0], layout.shape[1] + 1), np.float32)
+    sums = np.zeros((axes.shape[0], axes.shape[1] + 1), np.float32)
     for counts in batches:
         probabilities = softmax(teacher.logits(teacher.vectorise(counts)))
         teaches = (best(probabilities)[1] >= bar)[:, None]
-        sums += layout.masses(counts).T @ np.hstack([probabilities * teaches, ~teaches], dtype=np.float32)
+        sums += axes.masses(counts).T @ np.hstack([probabilities * teaches, ~teaches], dtype=np.float32)
     sums[0] = 0
     return sums
 

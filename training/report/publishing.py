@@ -6,7 +6,7 @@ from interests.files.problems import Problems
 from interests.model.versions import ModelFolder
 from training.counting.tally import Tally
 from training.fitting.fit import Fit
-from training.report import render
+from training.report.page import render
 from training.report.summary import summarise
 
 log = logging.getLogger(__name__)

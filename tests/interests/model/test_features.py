@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.utils import murmurhash3_32
 
-from interests import features as module
+from interests.model import features as module
 from interests.model.features import Features
 
 TEXTS = st.text(st.one_of(st.sampled_from("猫狗貓粮的 a1.\n\r\0，Ａİ😀𠮷\ud800\u0301"), st.characters()), max_size=30)
@@ -22,8 +22,8 @@ def test_terms_are_words_then_han_characters_pairs_and_stems():
     assert terms_of(Features(), "金毛犬, Running!") == expected
 
 
-def test_marks_count_only_beside_han_characters_and_a_plus_is_a_space():
-    assert terms_of(Features(marks=True), "《猫》 a.b ?! 猫+狗") == [
+def test_punctuation_counts_only_beside_han_characters_and_a_plus_is_a_space():
+    assert terms_of(Features(punctuation=True), "《猫》 a.b ?! 猫+狗") == [
         *("猫", "a.b", "猫", "狗"),
         *("《", "》", "猫", "猫", "狗", "《猫", "猫》"),
     ]
@@ -57,8 +57,8 @@ def test_user_words_belong_to_one_model_only(segmenter):
 
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(TEXTS, max_size=6), st.booleans(), st.booleans(), st.sampled_from([2**20, 1_000_003, 7]))
-def test_each_row_holds_the_murmur_buckets_of_its_own_text_alone(texts, plain, marks, size):
-    features = Features(plain=plain, size=size, marks=marks)
+def test_each_row_holds_the_murmur_buckets_of_its_own_text_alone(texts, plain, punctuation, size):
+    features = Features(plain=plain, size=size, punctuation=punctuation)
     counts = features.counts(texts)
     assert counts.shape == (len(texts), size)
     for number, text in enumerate(texts):

@@ -1,7 +1,7 @@
 import numpy as np
 
-from training.report import render
 from training.report.metrics import Outcomes
+from training.report.page import render
 from training.report.summary import Mistake, Summary
 
 MARKUP = ["</script><script>window.ran = true</script>", '<a href="#x">萌宠</a> &amp; <b>co</b>', "007"]
