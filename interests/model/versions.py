@@ -3,7 +3,7 @@
 current                    the name of a version
 versions/NAME/model.zip    all that scoring needs
 versions/NAME/report.html  how training went
-versions/NAME/about.json   written last: a version without it was cut short, and does not exist
+versions/NAME/about.json   written last: a version without it is incomplete, and is ignored
 """
 
 import hashlib
@@ -81,7 +81,7 @@ class ModelFolder:
         return sorted(filter(None, found), key=lambda version: version.published)
 
     def use(self, version: str) -> None:
-        """Make a version the current one, if it is whole."""
+        """Make a version the current one, after checking that it loads."""
         self.load(version)
         self._folder.replace("current", f"{version}\n".encode())
 

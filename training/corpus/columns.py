@@ -23,7 +23,7 @@ LABEL_NAMES = (
 COUNT = Role(
     "count", ("count counts cnt freq frequency searches volume pv 次数 频次 频率 搜索次数 搜索量 数量 词频 次數",)
 )
-_NEITHER = Role("other", (f"id index indexid no 序号 编号 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",))
+_NOT_TEXT_OR_LABEL = Role("other", (f"id index indexid no 序号 编号 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",))
 
 
 def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
@@ -42,47 +42,47 @@ def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
 
 
 def unlabelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
-    # --text-column describes the labelled files first of all; here it counts only where there is such a column.
+    # --text-column is meant for the labelled files, so an unlabelled file need not have that column.
     chosen = f"{plain(settings.text_column)} " if settings.text_column else ""
     return Role("text", (chosen, QUERY_NAMES, TEXT_NAMES, KEYWORD_NAMES)), COUNT
 
 
-def labelled_table(layout: TableSample, settings: CorpusSettings, own_label: str, needs_labels: bool) -> LabelledTable:
-    """`own_label` is the category of a table that is one category's keyword list, or that needs no labels."""
+def labelled_table(sampled: TableSample, settings: CorpusSettings, own_label: str, needs_labels: bool) -> LabelledTable:
+    """`own_label` labels every row if there is no label column and the table is a keyword list or needs no labels."""
     text_role, label_role = labelled_roles(settings)
-    table = layout.table
-    labels = _names_before_numbers(layout, label_role.candidates(table.names))
+    table = sampled.table
+    labels = _prefer_names(sampled, label_role.candidates(table.names))
     texts = text_role.candidates(table.names)
     if text_role.chosen is None:
-        texts = [at for at in texts if at not in labels] or _longest(layout, _unclaimed(layout, labels))
+        texts = [at for at in texts if at not in labels] or _longest(sampled, _remaining(sampled, labels))
     text = text_role.one(table, texts)
     holds_keywords = settings.form == "keywords" or plain(table.names[text]) in KEYWORD_NAMES.split()
     if label_role.chosen is None:
-        others = _unclaimed(layout, [text])
-        labels = [at for at in labels if at != text] or _names_before_numbers(layout, label_like(layout, others))
+        others = _remaining(sampled, [text])
+        labels = [at for at in labels if at != text] or _prefer_names(sampled, label_like(sampled, others))
         if not labels and (holds_keywords or not needs_labels):
             return LabelledTable(table, text, own_label, holds_keywords)
     label = label_role.one(table, labels)
     if label == text:
         raise UserError(f"{table}: one column cannot be both the text and the label.")
-    if not layout.headed and _opens_with_header(layout.sample[label], layout.sample[text]):
+    if not sampled.headed and _opens_with_header(sampled.sample[label], sampled.sample[text]):
         table = replace(table, first_line=table.first_line + 1)
     return LabelledTable(table, text, label, holds_keywords)
 
 
-def unlabelled_table(layout: TableSample, settings: CorpusSettings) -> UnlabelledTable:
+def unlabelled_table(sampled: TableSample, settings: CorpusSettings) -> UnlabelledTable:
     text_role, _ = unlabelled_roles(settings)
-    texts = text_role.candidates(layout.table.names) or _longest(layout, _unclaimed(layout, []))
+    texts = text_role.candidates(sampled.table.names) or _longest(sampled, _remaining(sampled, []))
     if len(texts) != 1 and settings.text_column:
-        texts = replace(text_role, chosen=settings.text_column).candidates(layout.table.names)
-    count = next(iter(COUNT.candidates(layout.table.names)), None)
-    return UnlabelledTable(layout.table, text_role.one(layout.table, texts), count)
+        texts = replace(text_role, chosen=settings.text_column).candidates(sampled.table.names)
+    count = next(iter(COUNT.candidates(sampled.table.names)), None)
+    return UnlabelledTable(sampled.table, text_role.one(sampled.table, texts), count)
 
 
-def label_like(layout: TableSample, columns: list[int]) -> list[int]:
-    """The columns whose values repeat, without being all the same; or the only one, which has no rival."""
-    varied = [at for at in columns if _values(layout, at).n_unique() > 1] or columns
-    return varied if len(varied) == 1 else [at for at in varied if repeats(_values(layout, at)) >= 1.5]
+def label_like(sampled: TableSample, columns: list[int]) -> list[int]:
+    """The columns that could hold labels: their values repeat but are not constant. A sole candidate always counts."""
+    varied = [at for at in columns if _values(sampled, at).n_unique() > 1] or columns
+    return varied if len(varied) == 1 else [at for at in varied if repeats(_values(sampled, at)) >= 1.5]
 
 
 def repeats(values: pl.Series) -> float:
@@ -93,31 +93,31 @@ def numeric(values: pl.Series) -> bool:
     return values.str.contains(r"^[-+]?[\d.,]+$").sum() >= max(0.9 * len(values) - 1, len(values) / 2)
 
 
-def _values(layout: TableSample, at: int) -> pl.Series:
-    values = layout.sample[at].drop_nulls()
+def _values(sampled: TableSample, at: int) -> pl.Series:
+    values = sampled.sample[at].drop_nulls()
     return values.filter(values != "")
 
 
-def _unclaimed(layout: TableSample, taken: Iterable[int]) -> list[int]:
-    claimed = {*taken, *_NEITHER.candidates(layout.table.names)}
-    return [at for at in range(len(layout.sample)) if at not in claimed and len(_values(layout, at))]
+def _remaining(sampled: TableSample, taken: Iterable[int]) -> list[int]:
+    used = {*taken, *_NOT_TEXT_OR_LABEL.candidates(sampled.table.names)}
+    return [at for at in range(len(sampled.sample)) if at not in used and len(_values(sampled, at))]
 
 
-def _names_before_numbers(layout: TableSample, columns: list[int]) -> list[int]:
-    return [at for at in columns if not numeric(_values(layout, at))] or columns
+def _prefer_names(sampled: TableSample, columns: list[int]) -> list[int]:
+    return [at for at in columns if not numeric(_values(sampled, at))] or columns
 
 
-def _longest(layout: TableSample, columns: list[int]) -> list[int]:
+def _longest(sampled: TableSample, columns: list[int]) -> list[int]:
     """The columns that could be the text: those that vary most, unless one of them is much the longest."""
-    worded = {at: values for at in columns if not numeric(values := _values(layout, at))}
+    worded = {at: values for at in columns if not numeric(values := _values(sampled, at))}
     most = max((values.n_unique() for values in worded.values()), default=0)
     lengths = {at: _mean_bytes(v) for at, v in worded.items() if v.n_unique() > 0.7 * most}
-    lead = 1.2 if len(layout.sample) == 2 else 3
+    lead = 1.2 if len(sampled.sample) == 2 else 3
     return [at for at, length in lengths.items() if length * lead > max(lengths.values())]
 
 
 def _opens_with_header(labels: pl.Series, texts: pl.Series) -> bool:
-    """Whether the first row, with names that we do not know, is unlike all the rows under it."""
+    """Whether the first row is a header with unfamiliar names, judged by how it differs from the other rows."""
     label, text, others = labels[0], texts[0] or "", labels.slice(1)
     if len(others) < 2 or label in others:
         return False

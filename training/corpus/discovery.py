@@ -1,4 +1,4 @@
-"""From the paths that a user gave to a corpus: which file is what."""
+"""Turn the paths that a user gave into a corpus, by deciding how each file is to be read."""
 
 import logging
 import re
@@ -34,16 +34,16 @@ def find_corpus(paths: Sequence[str], settings: CorpusSettings, documents_only: 
     listings = [_without_notes(files) for files in listings]
     context = Context(settings, documents_only, alone=sum(map(len, listings)) == 1)
     sources: list[Source] = []
-    one_by_one = _category_folders(listings, context)
+    path_per_category = _category_folders(listings, context)
     for files in listings:
-        documents = {file: _parent(file) for file in files} if one_by_one else _documents(files, context)
+        documents = {file: _parent(file) for file in files} if path_per_category else _documents(files, context)
         sources += _batched(documents, settings.encoding)
         others = [file for file in files if file not in documents]
         with ThreadPoolExecutor(PARALLEL_HEADS) as pool:  # Waiting for a remote store is most of the work.
-            looks = [pool.submit(labelled_sources, file, context) for file in others]
-        for file, look in zip(others, looks, strict=True):
+            futures = [pool.submit(labelled_sources, file, context) for file in others]
+        for file, future in zip(others, futures, strict=True):
             try:
-                found = look.result()
+                found = future.result()
             except DamagedFile as error:
                 if len(files) == 1:
                     raise
@@ -64,11 +64,11 @@ def find_unlabelled(paths: Sequence[str], settings: CorpusSettings) -> Corpus:
         head = inspect(file, columns.unlabelled_roles(settings), settings.encoding)
         # In a plain text file, commas are more likely punctuation than separators.
         tables = [
-            layout
-            for layout in head.layouts
-            if layout.headed or layout.table.separator in "\t" or file.name.suffix.lower() in SUFFIXES
+            sampled
+            for sampled in head.layouts
+            if sampled.headed or sampled.table.separator in "\t" or file.name.suffix.lower() in SUFFIXES
         ]
-        sources += [columns.unlabelled_table(layout, settings) for layout in tables]
+        sources += [columns.unlabelled_table(sampled, settings) for sampled in tables]
         if not tables and head.lines:
             sources.append(UnlabelledLines(file, head.encoding))
     if not sources:
@@ -113,7 +113,7 @@ def _documents(files: list[File], context: Context) -> dict[File, str]:
         return {file: _parent(file) for file in plain} if _prose(plain, context) else {}
     nested = [file for file in plain if file.folders and file.name.stem.lower() not in SPLIT_NAMES]
     folders = {file: [name for name in file.folders if name.lower() not in SPLIT_NAMES] for file in nested}
-    # Skip the folders that hold everything, as an unpacked archive has.
+    # Skip a top folder that holds all the files, such as an unpacked archive's.
     while all(len(names) > 1 for names in folders.values()) and len({names[0] for names in folders.values()}) == 1:
         folders = {file: names[1:] for file, names in folders.items()}
     for file, names in folders.items():
@@ -129,7 +129,7 @@ def _category_folders(listings: list[list[File]], context: Context) -> bool:
     """Whether each path is one category's folder of documents, as in `train news/*`."""
     names = [file.name for files in listings for file in files]
     flat = all(len(files) > 1 and not any(file.folders for file in files) for files in listings)
-    # Where folders share their files' names, it is the names that are the categories, unless they are numbers.
+    # If the same file names recur across folders, the file names are the categories.
     if context.settings.form != "auto" or len(listings) < 2 or not flat or len(set(names)) < len(names):
         return False
     return all(_prose(files, context) for files in listings)

@@ -1,4 +1,4 @@
-"""Telling a labelled file's form from its head."""
+"""Detect a labelled file's form (table, keyword list, lines) from its first lines."""
 
 import logging
 import re
@@ -70,51 +70,51 @@ def _without_columns(head: Head, lines: list[str], context: Context) -> Source:
 
 
 def _tables(head: Head, context: Context) -> list[Source]:
-    # Beside sheets with a header, one without is a cover or a note.
-    layouts = [layout for layout in head.layouts if layout.headed] or head.layouts
+    # If some sheets have a header, those without one are cover pages or notes.
+    tables = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
     sources: list[Source] = []
     refusals = []
-    for layout in layouts:
-        own_label = layout.table.sheet if len(layouts) > 1 else head.file.name.stem
+    for sampled in tables:
+        own_label = sampled.table.sheet if len(tables) > 1 else head.file.name.stem
         try:
-            sources.append(columns.labelled_table(layout, context.settings, own_label, not context.documents_only))
+            sources.append(columns.labelled_table(sampled, context.settings, own_label, not context.documents_only))
         except UserError as error:
             refusals.append(error)
     if refusals and not sources:
         raise refusals[0]
     for refusal in refusals:
         log.warning("A sheet is not read. %s", refusal)
-    for layout in head.layouts:
-        if not any(layout is kept for kept in layouts):
-            log.warning("Not read, as it has no header: %s", layout.table)
+    for sampled in head.layouts:
+        if not any(sampled is kept for kept in tables):
+            log.warning("Not read, as it has no header: %s", sampled.table)
     return sources
 
 
-def _is_table(layout: TableSample, lines: list[str], context: Context) -> bool:
+def _is_table(sampled: TableSample, lines: list[str], context: Context) -> bool:
     """Whether lines that fall into columns are labels and texts, rather than keywords with separators or counts."""
-    settings, file = context.settings, layout.table.file
-    if settings.form == "table" or (layout.headed and file.name.suffix.lower() in SUFFIXES):
+    settings, file = context.settings, sampled.table.file
+    if settings.form == "table" or (sampled.headed and file.name.suffix.lower() in SUFFIXES):
         return True
     if sum(keywords.headings(lines)) >= 0.9 * len(lines):
         return False
-    if layout.headed:  # A list of keywords may well hold "class" or "标题".
-        names, last = layout.table.names, layout.sample[-1]
+    if sampled.headed:  # A list of keywords may well hold "class" or "标题".
+        names, last = sampled.table.names, sampled.sample[-1]
         return last.null_count() <= len(last) / 3 if len(names) > 1 else plain(names[0]) in KEYWORD_NAMES.split()
     if settings.form == "keywords":
         return False
     if settings.label_column and settings.label_column.isdecimal() and context.alone:
         return True
-    if len(layout.sample) == 2 and columns.numeric(layout.sample[1]) and not columns.numeric(layout.sample[0]):
-        return not _counted_words(layout, context)
-    if any(columns.repeats(column) >= 1.5 for column in layout.sample):
+    if len(sampled.sample) == 2 and columns.numeric(sampled.sample[1]) and not columns.numeric(sampled.sample[0]):
+        return not _counted_words(sampled, context)
+    if any(columns.repeats(column) >= 1.5 for column in sampled.sample):
         return True
-    return context.alone and (layout.table.separator == "\t" or file.name.suffix.lower() in SUFFIXES)
+    return context.alone and (sampled.table.separator == "\t" or file.name.suffix.lower() in SUFFIXES)
 
 
-def _counted_words(layout: TableSample, context: Context) -> bool:
+def _counted_words(sampled: TableSample, context: Context) -> bool:
     """Whether the numbers beside some texts are how often each occurs, rather than its category."""
-    texts, numbers = layout.sample
-    if not keywords.word_like(texts.drop_nulls().to_list()) or layout.table.file.name.stem.lower() in SPLIT_NAMES:
+    texts, numbers = sampled.sample
+    if not keywords.word_like(texts.drop_nulls().to_list()) or sampled.table.file.name.stem.lower() in SPLIT_NAMES:
         return False
     if context.alone:
         return columns.repeats(numbers) < 1.5
@@ -125,6 +125,6 @@ def _counted_words(layout: TableSample, context: Context) -> bool:
     if context.settings.label_column:
         return False
     raise UserError(
-        f"{layout.table}: the numbers in the second column could be categories or counts of keywords. "
+        f"{sampled.table}: the numbers in the second column could be categories or counts of keywords. "
         "Say which with --label-column 2 or --form keywords."
     )

@@ -26,7 +26,7 @@ def split(rows: pl.DataFrame) -> pl.DataFrame:
     # `TCP/IP<TAB>80` is one word: where each line has a count of its own, the line is the entry.
     alone = text.str.extract(r"^([^\t]+)\t\s*\d[^\t]*$")
     listed = text.str.replace_all(_COUNT, "/")
-    # A number after a space is a count if it follows Chinese or is the list's habit: it is none in `iphone 15`.
+    # A number after a space is a count if it follows Chinese, or if most entries have one. `iphone 15` stays whole.
     listed = listed.str.replace_all(rf"(\p{{Han}}){_SPACED_COUNT}", "$1/")
     spaced = rows["text"].str.count_matches(_SPACED_COUNT).sum()
     if spaced > rows["text"].str.count_matches(rf"[^\s/／、,，;；|]{_END}").sum() / 2:

@@ -41,7 +41,7 @@ class Corpus:
         return [Part(source) for source in self.sources]
 
     def shares(self, tasks: int) -> list[list[Part]]:
-        """At most `tasks` runs of parts, of about equal size, which hold the corpus in its order."""
+        """Split the corpus, in order, into at most `tasks` lists of parts of about equal size."""
         size = max(-(-self.size // tasks), MIN_SHARE_BYTES)
         shares: dict[int, list[Part]] = defaultdict(list)
         offset = 0
@@ -73,7 +73,7 @@ def read(parts: Iterable[Part], problems: Problems) -> Iterator[pl.DataFrame]:
 
 
 def bare_name(category: str) -> str:
-    """Without the letter case, width and full stop that differ from typist to typist."""
+    """A category's name for comparison: without letter case, width or a final full stop."""
     return normalize("NFKC", category).casefold().rstrip(".。")
 
 

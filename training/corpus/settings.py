@@ -1,4 +1,4 @@
-"""What a user can say about a corpus when its files do not speak for themselves."""
+"""Flags that overrule the detection of a corpus's form, columns and encoding."""
 
 from dataclasses import dataclass
 from typing import Literal

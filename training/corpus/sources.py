@@ -1,4 +1,4 @@
-"""The forms of a corpus file, each of which reads itself into batches."""
+"""A reader for each form of corpus file. Each yields Polars batches."""
 
 import html
 import re

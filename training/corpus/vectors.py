@@ -1,4 +1,4 @@
-"""The LIBSVM vectors that `interests tfidf` exports, and the way back from them to term counts."""
+"""The LIBSVM vectors that `interests tfidf` exports, read back as term counts."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Vectors(LineSource):
+class VectorFile(LineSource):
     manifest: Manifest
     idf: File
 
@@ -76,7 +76,7 @@ def count_matrix(batch: pl.DataFrame, width: int) -> sparse.csr_array:
     return sparse.csr_array(arrays, (len(batch), width))
 
 
-def find(listings: Sequence[Sequence[File]]) -> Vectors | None:
+def find(listings: Sequence[Sequence[File]]) -> VectorFile | None:
     """The exported vectors among the files, if there are any."""
     exported = [file for files in listings for file in files if file.name.name == VECTORS and not file.folders]
     if not exported:
@@ -95,7 +95,7 @@ def find(listings: Sequence[Sequence[File]]) -> Vectors | None:
         raise UserError(f"{vectors} was exported by a later release, in format {manifest.format}. Upgrade to read it.")
     if beside[IDF].size != 4 * manifest.features.size:
         raise UserError(f"{beside[IDF]} is damaged: it should hold {manifest.features.size:,} numbers.")
-    return Vectors(vectors, "utf_8", manifest, beside[IDF])
+    return VectorFile(vectors, "utf_8", manifest, beside[IDF])
 
 
 def refuse_foreign(file: File, lines: Sequence[str]) -> None:

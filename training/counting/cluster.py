@@ -11,7 +11,7 @@ from scipy import sparse
 from interests.files.problems import Problems
 from interests.model.features import Features
 from interests.spark.installation import spark_settings, submitted
-from training.corpus import Corpus, Part, read
+from training.corpus.parts import Corpus, Part, read
 from training.counting.tally import Tally, tally
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from interests.errors import UserError
 from interests.flags import Flags
 from interests.model.versions import ModelFolder
 from interests.runtime.cache import DownloadSettings
-from training.corpus import CorpusSettings, find_corpus
+from training.corpus.discovery import find_corpus
+from training.corpus.settings import CorpusSettings
 from training.corpus.vectors import VECTORS
 from training.counting.cluster import spark_context
 from training.counting.terms import TermSettings

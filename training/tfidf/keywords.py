@@ -11,7 +11,7 @@ import polars as pl
 
 from interests.model import hashing
 from interests.model.features import Features, chunks, inverse_document_frequency
-from training.corpus import Corpus
+from training.corpus.parts import Corpus
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes
 
@@ -44,7 +44,7 @@ def export_keywords(
 ) -> int:
     """Write a line for each document, with the given IDF of each bucket or else the corpus's own of each word."""
     passes = Passes(context, corpus, functools.partial(count_words, features))
-    frequencies, documents = passes.survey.frequencies, passes.survey.documents
+    frequencies, documents = passes.statistics.frequencies, passes.statistics.documents
     own = frequencies.select("term", idf=inverse_document_frequency(frequencies["documents"].to_numpy(), documents))
     passes.write(out, KEYWORDS, functools.partial(keyword_lines, own if idf is None else idf, scoring))
     return documents

@@ -10,7 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from interests.model.features import Features, inverse_document_frequency
-from training.corpus import Corpus
+from training.corpus.parts import Corpus
 from training.corpus.vectors import FORMAT, IDF, LABELS, MANIFEST, VECTORS, Manifest
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes
@@ -34,18 +34,18 @@ def export_vectors(
 ) -> Manifest:
     """Write the corpus as vectors, with the given IDF or else its own."""
     passes = Passes(context, corpus, functools.partial(count_buckets, features))
-    survey = passes.survey
+    statistics = passes.statistics
     if idf is None:
         frequencies = np.zeros(features.size)
-        frequencies[survey.frequencies["term"].to_numpy()] = survey.frequencies["documents"].to_numpy()
-        idf = inverse_document_frequency(frequencies, survey.documents)
-    idf, labels = idf.astype("<f4"), sorted(survey.labels)
-    out.remove(MANIFEST)  # It comes back last, so that new vectors never pair with an old IDF.
+        frequencies[statistics.frequencies["term"].to_numpy()] = statistics.frequencies["documents"].to_numpy()
+        idf = inverse_document_frequency(frequencies, statistics.documents)
+    idf, labels = idf.astype("<f4"), sorted(statistics.labels)
+    out.remove(MANIFEST)  # It is written last, so that new vectors never pair with an old IDF.
     passes.write(out, VECTORS, functools.partial(libsvm_lines, idf, labels))
     out.write(LABELS, pl.DataFrame({"category": labels}).with_row_index("label").write_csv(separator="\t").encode())
     out.write(IDF, idf.tobytes())
     manifest = Manifest(
-        format=FORMAT, width=features.size, documents=survey.documents, labels=labels, features=features
+        format=FORMAT, width=features.size, documents=statistics.documents, labels=labels, features=features
     )
     out.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")))
     return manifest

@@ -31,7 +31,7 @@ class Parts:
 
 
 class Output:
-    """The folder that the user named. Files that are not ours stay as they are."""
+    """The folder that the user named. Other files in it are left alone."""
 
     def __init__(self, url: str) -> None:
         with reaching(url):

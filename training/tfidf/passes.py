@@ -1,4 +1,4 @@
-"""The two passes of an export: count each document's terms, then write them weighted by what the whole corpus shows."""
+"""The two passes of an export: count each document's terms, then write them weighted by the corpus's IDF."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ import polars as pl
 
 from interests.errors import UserError
 from interests.files.problems import Problems
-from training.corpus import Corpus, Part, read
+from training.corpus.parts import Corpus, Part, read
 from training.counting.cluster import combine, distribute
 from training.tfidf.output import Output
 
@@ -31,19 +31,19 @@ Batch = TypeVar("Batch", bound=Counted)
 
 
 @dataclass
-class Survey:
+class CorpusStatistics:
     documents: int = 0
     labels: set[str] = field(default_factory=set)
     frequencies: pl.DataFrame = field(default_factory=pl.DataFrame)
     problems: Problems = field(default_factory=Problems)
 
     @staticmethod
-    def of(item: Counted | Problems) -> "Survey":
+    def of(item: Counted | Problems) -> "CorpusStatistics":
         if isinstance(item, Problems):
-            return Survey(problems=item)
-        return Survey(len(item.labels), set(item.labels.unique()), item.frequencies())
+            return CorpusStatistics(problems=item)
+        return CorpusStatistics(len(item.labels), set(item.labels.unique()), item.frequencies())
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: "CorpusStatistics") -> "CorpusStatistics":
         self.documents += other.documents
         self.labels |= other.labels
         if frames := [frame for frame in (self.frequencies, other.frequencies) if frame.width]:
@@ -60,10 +60,10 @@ class Passes(Generic[Batch]):
 
         counted = distribute(context, corpus).flatMap(functools.partial(_count, count))
         self._counted = counted.persist(StorageLevel.DISK_ONLY)
-        self.survey: Survey = combine(self._counted.map(Survey.of), Survey.merged)
-        corpus.problems.merge(self.survey.problems)
+        self.statistics: CorpusStatistics = combine(self._counted.map(CorpusStatistics.of), CorpusStatistics.merged)
+        corpus.problems.merge(self.statistics.problems)
         corpus.problems.log()
-        if not self.survey.documents:
+        if not self.statistics.documents:
             raise UserError("The corpus is empty: it holds no text.")
 
     def write(self, out: Output, name: str, render: Callable[[Batch], bytes]) -> None:

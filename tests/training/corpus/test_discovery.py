@@ -5,7 +5,9 @@ import xlsxwriter
 
 from interests.errors import UserError
 from interests.files.problems import Problems
-from training.corpus import CorpusSettings, check_categories, find_corpus, find_unlabelled, read
+from training.corpus.discovery import find_corpus, find_unlabelled
+from training.corpus.parts import check_categories, read
+from training.corpus.settings import CorpusSettings
 
 ROWS = [
     ("pets", "猫咪为什么总是在春天掉毛"),

@@ -11,7 +11,8 @@ from interests.errors import UserError
 from interests.model.features import Features
 from interests.model.versions import ModelFolder
 from training.commands.train import train
-from training.corpus import CorpusSettings, find_corpus
+from training.corpus.discovery import find_corpus
+from training.corpus.settings import CorpusSettings
 from training.corpus.vectors import count_matrix
 from training.counting.terms import TermSettings
 from training.tfidf.command import tfidf
