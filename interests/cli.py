@@ -23,7 +23,7 @@ COMMANDS = {
     "classify": ("interests.classify:classify", "model", "Classify queries, with no JVM."),
     "tfidf": ("training.tfidf.command:tfidf", "spark", "Export TF-IDF vectors or keywords."),
     "model": ("training.commands.versions:app", "model", "List model versions, or switch to one."),
-    "stream": ("streaming.driver.supervisor:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
+    "stream": ("streaming.commands.stream:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
     "backfill": ("streaming.backfill.command:backfill", "spark", "Fold a historical search log into profiles."),
     "send": ("streaming.commands.send:send", "jobs", "Produce a search log to Kafka."),
     "show": ("streaming.commands.show:show", "all", "Print users' profiles."),

@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and those that the stream mends by itself."""
+"""The errors that a user must fix, and those that the stream retries."""
 
 
 class UserError(Exception):
@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class RetryableError(Exception):
     """Something changed or failed under a write. Nothing wrong was stored; start again from what Redis holds."""
+
+
+class EngineError(Exception):
+    """An engine failed for a reason that is not known to be transient."""

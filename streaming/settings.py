@@ -39,7 +39,7 @@ class StreamSettings:
     topic: tuple[str, ...] = ("searches",)
     """The topic of searches. Repeat it, or put commas between several."""
     checkpoint: str
-    """A folder for the job's checkpoint, by which it knows what Redis should hold: a local path, hdfs://… or s3://…."""
+    """A folder for the job's record of what Redis should hold: a local path, hdfs://… or s3://…."""
     until_caught_up: bool = False
     """Exit once everything that was in Kafka at the start is counted."""
     accept_loss: bool = False

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from interests.runtime.cache import without_settings
-from interests.spark.installation import installed_spark, spark_settings
+from interests.spark.installation import installed_spark
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 
@@ -45,12 +45,11 @@ def redis_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def spark():
-    from pyspark.sql import SparkSession
+    from interests.spark.session import spark_session
 
-    settings = spark_settings() | {"spark.master": "local[2]", "spark.sql.shuffle.partitions": "2"}
-    session = SparkSession.builder.config(map=settings).getOrCreate()
-    yield session
-    session.stop()
+    with spark_session("tests", kafka=True) as session:
+        session.conf.set("spark.sql.shuffle.partitions", "2")
+        yield session
 
 
 @pytest.fixture(scope="session")

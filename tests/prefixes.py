@@ -22,10 +22,10 @@ class Prefix:
         self.url, self.redis, self.keys = url, connect(url), Keys(uuid.uuid4().hex)
 
     def writer(self, model, **settings):
-        layouts = Metadata(self.redis, self.keys).layouts(model.categories, model.excluded)
-        markers = Progress(self.redis, self.keys).settle({}, {})
+        lists = Metadata(self.redis, self.keys).category_lists(model.categories, model.excluded)
+        progress_keys = Progress(self.redis, self.keys).settle({}, {})
         return ProfileWriter(
-            WriterConfig(model, layouts, ProfileSettings(**settings), self.url, None, self.keys, markers)
+            WriterConfig(model, lists, ProfileSettings(**settings), self.url, None, self.keys, progress_keys)
         )
 
     def apply(self, writer, searches, first_offset=0, source="one"):

@@ -37,8 +37,8 @@ class Profile(msgspec.Struct, frozen=True):
 
 def tombstone(erased_at: int) -> bytes:
     """An empty profile whose state refuses every search up to `erased_at`."""
-    no_layout, padding, erasure_source, moment = bytes(4), bytes(4), bytes(6), erased_at.to_bytes(6, "little")
-    state = no_layout + padding + erasure_source + moment + moment[:4]
+    no_list, padding, erasure_source, moment = bytes(4), bytes(4), bytes(6), erased_at.to_bytes(6, "little")
+    state = no_list + padding + erasure_source + moment + moment[:4]
     empty = Profile(FORMAT, [], 0, 0.0, erased_at, DEFAULT_HALF_LIFE_MS, "")
     return msgspec.json.encode(msgspec.structs.asdict(empty) | {"state": base64.b64encode(state).decode()})
 

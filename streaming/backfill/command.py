@@ -19,12 +19,12 @@ from interests.profiles.keys import Keys
 from interests.runtime.cache import DownloadSettings
 from interests.settings import KafkaSettings, RedisSettings
 from interests.spark.session import SPARK_GONE, spark_session
+from interests.spark.task_errors import cause_of
 from streaming.backfill import loads
 from streaming.backfill.fold import Job, fold
 from streaming.backfill.summary import LogSummary, summarise
 from streaming.driver.erasures import Erasures, brokers_for, newest_times
 from streaming.driver.meter import describe
-from streaming.engines.spark import cause_of
 from streaming.events.parser import EventParser, EventSettings
 from streaming.events.search_log import NO_QUERY, NO_USER, LogSettings, find_logs
 from streaming.kafka.brokers import Brokers, MissingTopicError
@@ -92,9 +92,9 @@ def backfill(
                 sources = sorted(set(assigned.values()))
                 distinct = {found.digest: (one, found) for one, found in zip(logs, summaries, strict=True)}
                 chosen = [(distinct[digest][0], sources.index(load)) for digest, load in assigned.items()]
-                layouts = metadata.layouts(scorer.categories, scorer.excluded)
-                markers = Progress(redis, keys).settle({}, {})
-                config = WriterConfig(scorer, layouts, profiles, store.redis, store.password, keys, markers)
+                lists = metadata.category_lists(scorer.categories, scorer.excluded)
+                progress_keys = Progress(redis, keys).settle({}, {})
+                config = WriterConfig(scorer, lists, profiles, store.redis, store.password, keys, progress_keys)
                 tally = fold(spark, Job(config, events, chosen, sources, limit, erased)) if chosen else Counter()
         except (PySparkException, *SPARK_GONE) as error:
             log.error("The backfill was cut short; run it again. %s", cause_of(error))

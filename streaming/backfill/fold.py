@@ -56,14 +56,14 @@ def _count(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.
     """Rows come ordered by user, source and offset, so every chunk follows on from the last."""
     job: Job = shared.value
     writer = ProfileWriter(job.config)
-    write = Transaction(writer.store)
+    transaction = Transaction(writer.store)
     tally: Counter[str] = Counter()
     for chunk in _chunks(batches, writer.chunk_rows):
         late = chunk["time"] >= job.cutoff
         erased = chunk["time"] <= chunk["user"].replace_strict(job.erased, default=-1, return_dtype=pl.Int64)
         tally.update({"noted:after_cutoff": int(late.sum()), "noted:replayed_or_erased": int((erased & ~late).sum())})
-        tally.update(writer.apply(write, chunk.filter(~late & ~erased).to_arrow(), job.sources))
-    write.commit({})
+        tally.update(writer.apply(transaction, chunk.filter(~late & ~erased).to_arrow(), job.sources))
+    transaction.commit({})
     yield pa.record_batch({"tally": [msgspec.json.encode(dict(tally))]})
 
 

@@ -9,13 +9,10 @@ import msgspec
 import numpy as np
 
 from interests.profiles.keys import Keys
-from interests.profiles.profile import TOMBSTONE_TTL_MS, tombstone
 from interests.settings import KafkaSettings
 from streaming.kafka.brokers import Brokers, Partition
-from streaming.pipeline.merge import erasure_times
-from streaming.pipeline.state import Codec
+from streaming.pipeline.writer import ProfileWriter
 from streaming.store.metadata import Metadata
-from streaming.store.transaction import Store, Transaction
 
 AT_ONCE = 1_000
 
@@ -33,6 +30,7 @@ class Erasures:
 
     def create_topic(self) -> None:
         self._brokers.create(self.topic, {"cleanup.policy": "compact"})
+        self.partitions = self._brokers.partitions([self.topic])
 
     def record(self) -> None:
         """Move to Kafka the erasures that so far only Redis knows."""
@@ -50,25 +48,20 @@ class Erasures:
             if record.value:
                 yield Erasure(record.key.decode(), msgspec.json.decode(record.value)["erased_at"], record.offset)
 
-    def enforce(self, store: Store, codec: Codec, partition: Partition, start: int, end: int) -> None:
-        """Erase whoever these records name, unless their profile already began after the erasure."""
-        erasures = self.recorded(partition, start, end)
-        write = Transaction(store, [partition.source])
-        while some := list(islice(erasures, AT_ONCE)):
-            # A shard that applied an erasure long ago may since have let the tombstone expire and begun anew.
-            applied = np.array(write.applied[partition.source])[store.owners([self._keys.user(e.user) for e in some])]
-            self._erase(write, codec, (e for e, offset in zip(some, applied, strict=True) if e.offset >= offset))
-        write.commit({partition.source: end})
-
-    def _erase(self, write: Transaction, codec: Codec, erasures: Iterable[Erasure]) -> None:
-        newest = newest_times(erasures)
-        times = np.array(list(newest.values()))
-
-        def change(rows: np.ndarray, old: list[bytes | None]) -> tuple[np.ndarray, list[bytes]]:
-            stale = np.flatnonzero(erasure_times(codec.decode(old)) < times[rows])
-            return stale, [tombstone(time) for time in times[rows][stale].tolist()]
-
-        write.update([self._keys.user(user) for user in newest], change, TOMBSTONE_TTL_MS)
+    def apply(self, writer: ProfileWriter, starts: dict[str, int], ends: dict[str, int]) -> dict[str, int]:
+        """Erase whoever the records between these offsets name. Returns the offsets reached."""
+        behind = [partition for partition in self.partitions if starts[partition.source] < ends[partition.source]]
+        for partition in behind:
+            source, store = partition.source, writer.store
+            erasures, transaction = self.recorded(partition, starts[source], ends[source]), store.begin([source])
+            while some := list(islice(erasures, AT_ONCE)):
+                # A shard that applied an erasure long ago may since have let the tombstone expire and begun anew.
+                applied = np.array(transaction.applied[source])[store.owners([self._keys.user(e.user) for e in some])]
+                writer.erase(
+                    transaction, newest_times(e for e, at in zip(some, applied, strict=True) if e.offset >= at)
+                )
+            transaction.commit({source: ends[source]})
+        return {partition.source: ends[partition.source] for partition in behind}
 
 
 def brokers_for(client: Any, keys: Keys, settings: KafkaSettings) -> Brokers | None:

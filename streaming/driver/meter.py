@@ -3,7 +3,12 @@
 import logging
 import time
 from collections import Counter, defaultdict, deque
+from typing import Any
 
+import msgspec
+
+from interests.profiles.keys import Keys
+from interests.profiles.profile import epoch_ms
 from interests.profiles.status import Status
 from streaming.events.parser import FATES, FILTERED
 from streaming.pipeline.worker import Report
@@ -43,12 +48,18 @@ class Meter:
                     setattr(status, total, getattr(status, total) + count)
             log.info("batch %d: %s ms=%d model=%s", status.batches, describe(tally), status.batch_ms, status.model)
 
-    def measure_rate(self) -> None:
+    def measure(self, lag: int) -> None:
+        self.status.lag = lag
         now, recent = time.monotonic(), self._recent
         while len(recent) > 1 and now - recent[1][0] >= max(RATE_WINDOW_SECONDS, 2 * self.status.batch_ms / 1000):
             recent.popleft()
         self.status.rate = round((self.status.records - recent[0][1]) / max(now - recent[0][0], 1e-3), 1)
         recent.append((now, self.status.records))
+
+    def publish(self, client: Any, keys: Keys) -> None:
+        """The heartbeat."""
+        self.status.at = epoch_ms()
+        client.set(keys.status, msgspec.json.encode(self.status))
 
 
 def describe(tally: Counter[str]) -> str:

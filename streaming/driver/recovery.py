@@ -1,10 +1,15 @@
 """Where to resume in each partition, from what Redis holds, what it once held, and what Kafka still has."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from streaming.driver.checkpoint import Entries
-from streaming.kafka.brokers import Partition
+from interests.errors import UserError
+from streaming.driver.checkpoint import Checkpoint, Entries
+from streaming.kafka.brokers import Brokers, Partition
+from streaming.store.progress import Progress
+
+log = logging.getLogger(__name__)
 
 
 class Resumption(NamedTuple):
@@ -51,3 +56,32 @@ def resumption(
             plan.losses.append(f"{topic}-{number}, offsets {held} to {reached - 1}: the topic was recreated since")
             plan.written_off[source] = reached
     return plan
+
+
+def recover(
+    progress: Progress,
+    checkpoint: Checkpoint,
+    brokers: Brokers,
+    partitions: list[Partition],
+    erasure_partitions: list[Partition],
+    accept_loss: bool,
+) -> tuple[dict[str, int], list[str]]:
+    """Store where each source resumes. Returns those offsets, and the progress keys that hold them."""
+    entries = checkpoint.entries
+    earliest, latest = brokers.earliest(partitions + erasure_partitions), brokers.latest(partitions)
+    plan = resumption(partitions, progress.applied, entries, earliest, latest)
+    if plan.losses:
+        missing = f"The profiles lack searches that cannot be read again: {'; '.join(plan.losses)}."
+        if not accept_loss:
+            raise UserError(f"{missing} To go on without them, start once with --accept-loss.")
+        log.warning("%s Going on without them.", missing)
+    if plan.replays:
+        again = " Run the backfill again too." if "cutoff" in entries.metadata else ""
+        log.warning("Redis has lost data. Replaying %s.%s", "; ".join(plan.replays), again)
+    start = plan.start | {
+        p.source: max(progress.applied(p.source) or 0, earliest[p.source]) for p in erasure_partitions
+    }
+    entries.origin = {source: earliest[source] for source in plan.start} | entries.origin
+    checkpoint.save()
+    truncated = {source: end for source, end in latest.items() if (progress.applied(source) or 0) > end}
+    return start, progress.settle(start | plan.written_off, truncated)

@@ -1,24 +1,20 @@
-"""The stream job: run after run, each begun from where Redis stands, through any fault."""
+"""Starts run after run, each from where Redis stands: the one answer to every fault."""
 
 import logging
-import signal
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from kafka.errors import KafkaError
-from pyspark.sql import SparkSession
 
-from interests.errors import RetryableError, UserError
-from interests.flags import Flags
-from interests.model.versions import ModelFolder
+from interests.errors import EngineError, RetryableError
 from interests.profiles.connection import REDIS_ERRORS, address, explained
-from interests.runtime.cache import DownloadSettings
-from interests.spark.session import SPARK_GONE, spark_session
 from streaming.driver.checkpoint import Checkpoint
 from streaming.driver.meter import Meter
 from streaming.driver.metrics import serve_metrics
-from streaming.driver.run import Run
-from streaming.engines.spark import QueryFailed
+from streaming.driver.mirror import OffsetMirror
+from streaming.driver.models import CurrentModel
+from streaming.driver.run import Run, open_run
+from streaming.engines.interface import Engine
 from streaming.events.parser import EventParser
 from streaming.kafka.brokers import Brokers, MissingTopicError
 from streaming.settings import StreamSettings
@@ -28,50 +24,29 @@ STEP_SECONDS = 0.05
 CHECK_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 5.0
 MOST_FAILURES_IN_A_ROW = 8
-RETRYABLE_ERRORS = (RetryableError, QueryFailed, MissingTopicError, KafkaError, *REDIS_ERRORS)
+RETRYABLE_ERRORS = (RetryableError, EngineError, MissingTopicError, KafkaError, *REDIS_ERRORS)
 log = logging.getLogger(__name__)
 
 
-def stream(settings: Flags[StreamSettings], *, downloads: Flags[DownloadSettings] = DownloadSettings()) -> int:
-    """Turn searches in Kafka into profiles in Redis."""
-    downloads.export()
-    job = _Job(settings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        if job.caught_up:
-            job.close()
-            return 0
-        with spark_session("interests stream", kafka=True) as spark, closing(job):
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's own would cancel jobs first.
-            job.supervise(spark)
-    except KeyboardInterrupt:
-        return 130 if settings.until_caught_up else 0
-    except (QueryFailed, *SPARK_GONE) as error:
-        log.error("Spark cannot go on: %s", error)
-        return 1
-    return 0
-
-
-class _Job:
+class Supervisor:
     def __init__(self, settings: StreamSettings) -> None:
-        """Whatever is wrong at the start fails here, within seconds, before the JVM is launched."""
-        self._settings = settings
-        redis = settings.redis_settings
         EventParser(settings.event_settings)
-        _ = settings.source_options
-        self._models = ModelFolder(settings.model)
-        self._model = self._models.load()
-        self._refused = ""
+        self._settings, self._current, self._meter = settings, CurrentModel(settings.model), Meter()
         self._brokers = Brokers(settings.kafka_settings)
+        self._checkpoint = Checkpoint(settings.checkpoint, settings.redis_settings.prefix)
+        self._mirror = OffsetMirror(self._brokers, settings.group or settings.redis_settings.prefix)
+        self._run: Run | None = None
+        self._backlog_end: dict[str, int] | None = None
+
+    def prepare(self) -> None:
+        """Whatever is wrong at the start fails here, within seconds, before an engine is launched."""
+        settings, redis = self._settings, self._settings.redis_settings
         check_redis(redis, settings.profile_settings.accept_eviction)
         self._brokers.topics([*settings.topics, *filter(None, [settings.dead_letter_topic])])
-        self._checkpoint = Checkpoint(settings.checkpoint, redis.prefix)
-        self._meter = Meter()
-        self._meter.status.model = self._model.version
         serve_metrics(self._meter, settings.metrics)
         with explained(redis.redis), self._brokers.explained():
-            self._run: Run | None = self._new_run(settings.accept_loss)
-        self._backlog_end = self._run.latest if settings.until_caught_up else None
+            run = self._open_run(settings.accept_loss)
+        self._backlog_end = run.latest if settings.until_caught_up else None
         topics = ", ".join(settings.topics)
         log.info("Streaming %s at %s into %s", topics, settings.kafka_settings.kafka, address(redis.redis))
 
@@ -82,71 +57,56 @@ class _Job:
             return False
         return all(offset >= ends.setdefault(source, run.latest[source]) for source, offset in run.reached.items())
 
-    def supervise(self, spark: SparkSession) -> None:
+    def supervise(self, engine: Engine) -> None:
         status = self._meter.status
         faults = failures = 0
-        while True:
+        while not self.caught_up:
             batches = status.batches
             try:
-                run = self._run = self._run or self._new_run(accept_loss=False)
-                run.start(spark)
-                status.state = "running"
-                if self._watch(run):
-                    return
-                self._end_run()
+                self._watch(self._run or self._open_run(accept_loss=False), engine)
             except RETRYABLE_ERRORS as fault:
                 status.restarts += status.state == "running"
                 faults, failures = (0, 0) if status.batches > batches else (faults + 1, failures)
-                failures += isinstance(fault, QueryFailed)
+                failures += isinstance(fault, EngineError)
                 if failures >= MOST_FAILURES_IN_A_ROW:
                     raise
-                log.warning("RetryableError, and resuming from Redis: %s", fault)
+                log.warning("Interrupted, and resuming from Redis: %s", fault)
                 status.state = "recovering"
                 self._end_run()
                 self._brokers.close()
                 time.sleep(min(0.1 * 2 ** min(faults, 10), LONGEST_PAUSE_SECONDS))
-                if spark.sparkContext._jsc.sc().isStopped():
-                    raise QueryFailed("it was stopped") from None
 
     def close(self) -> None:
         self._meter.status.state = "stopped"
         self._end_run()
         self._brokers.close()
 
-    def _new_run(self, accept_loss: bool) -> Run:
-        return Run(self._settings, self._model, self._brokers, self._checkpoint, self._meter, accept_loss)
+    def _open_run(self, accept_loss: bool) -> Run:
+        model = self._current.model
+        self._meter.status.model = model.version
+        self._run = open_run(self._settings, model, self._brokers, self._checkpoint, self._meter, accept_loss)
+        return self._run
 
     def _end_run(self) -> None:
         if run := self._run:
             self._run = None
             run.close()
             with suppress(*REDIS_ERRORS):
-                run.publish()
+                self._meter.publish(run.client, run.keys)
 
-    def _watch(self, run: Run) -> bool:
-        """True at the backlog's end, if that is where to stop; False for a new model."""
+    def _watch(self, run: Run, engine: Engine) -> None:
+        """Until the backlog's end, if that is where to stop, or a new model."""
+        run.start(engine)
+        self._meter.status.state = "running"
         next_check = 0.0
         while True:
             run.step()
             if time.monotonic() >= next_check or self.caught_up:
                 run.check()
+                self._mirror.update({partition: run.reached[partition.source] for partition in run.partitions})
                 if self.caught_up:
-                    return True
-                if self._take_new_model():
-                    return False
+                    return None
+                if self._current.refresh():
+                    return self._end_run()
                 next_check = time.monotonic() + CHECK_SECONDS
             time.sleep(STEP_SECONDS if run.swept else 0)
-
-    def _take_new_model(self) -> bool:
-        try:
-            if (version := self._models.current_version()) == self._model.version:
-                return False
-            self._model = self._models.load(version)
-        except UserError as refusal:
-            if str(refusal) != self._refused:
-                log.error("Keeping model %s. %s", self._model.version, refusal)
-            self._refused = str(refusal)
-            return False
-        log.info("Taking up model %s", version)
-        self._meter.status.model, self._refused = version, ""
-        return True

@@ -1,32 +1,34 @@
 """One Structured Streaming query: Spark's Kafka source, the Python stage, and no sink."""
 
+import gc
 import json
-import re
-import shutil
-import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipimport import zipimporter
 
-from pyspark import AccumulatorParam, SparkFiles
+import pyarrow as pa
+from pyspark import Accumulator, AccumulatorParam, Broadcast, SparkFiles
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from interests.errors import RetryableError, UserError
-from interests.spark.session import SPARK_GONE
+from interests.errors import EngineError
+from interests.spark import internals
+from interests.spark.session import SPARK_GONE, spark_session
+from interests.spark.task_errors import cause_of, tagged
+from streaming.engines.interface import Outcome
 from streaming.events.parser import MAX_RECORD_BYTES, MAX_USER_BYTES
 from streaming.kafka.brokers import Partition
-from streaming.pipeline.worker import Plan, Report, run_task
+from streaming.pipeline.worker import Plan, Report, Worker
 
 KEY_BYTES = 2 * MAX_USER_BYTES
 RECORDS_PER_PARTITION = 500_000
 RECORDS_PER_CORE = 1_000_000
-
-
-class QueryFailed(Exception):
-    """Spark ended the query for a reason that is not known to pass."""
 
 
 class _Reports(AccumulatorParam[list[Report]]):
@@ -38,47 +40,82 @@ class _Reports(AccumulatorParam[list[Report]]):
         return ours
 
 
-class Query:
-    def __init__(self, spark: SparkSession, plan: Plan, start: Mapping[str, int], options: Mapping[str, str]) -> None:
-        context = spark.sparkContext
-        self._partitions = plan.partitions
-        self._plan = context.broadcast(plan)
-        self._reports = context.accumulator([], _Reports())
+class SparkEngine:
+    def __init__(self, spark: SparkSession, options: Mapping[str, str]) -> None:
+        self._spark, self._options, self._cleanup = spark, options, ExitStack()
+
+    def start(self, plan: Plan, offsets: Mapping[str, int]) -> None:
+        if internals.is_stopped(self._spark):
+            raise ConnectionError("it was stopped")
+        context = self._spark.sparkContext
+        self._partitions, self._reports = plan.partitions, context.accumulator([], _Reports())
+        shared = context.broadcast(plan)
+        self._cleanup.callback(shared.destroy)
         # Redis says where to resume, so Spark's own offset log is scratch: local, and written off the hot path.
-        self._scratch = Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()))
+        scratch = TemporaryDirectory(dir=SparkFiles.getRootDirectory(), ignore_cleanup_errors=True)
         self._query = (
-            _records(spark, plan, start, options)
-            .mapInArrow(partial(run_task, self._plan, self._reports), "nothing boolean")
+            _records(self._spark, plan, offsets, self._options)
+            .mapInArrow(partial(run_task, shared, self._reports), "nothing boolean")
             .writeStream.format("noop")
-            .option("checkpointLocation", self._scratch.as_uri())
+            .option("checkpointLocation", Path(self._cleanup.enter_context(scratch)).as_uri())
             .option("asyncProgressTrackingEnabled", "true")
             .option("asyncProgressTrackingCheckpointIntervalMs", "30000")
             .start()
         )
+        self._cleanup.callback(self._query.stop)
 
-    def reports(self) -> list[Report]:
-        """Those not yet taken. A task's report arrives before its batch ends."""
-        waiting = self._reports.value
-        return [waiting.pop(0) for _ in range(len(waiting))]
+    def poll(self, thorough: bool) -> Outcome:
+        batch, ends = self._finished() if thorough else (-1, {})
+        waiting = self._reports.value  # Taken second: a task's report arrives before its batch ends.
+        return Outcome([waiting.pop(0) for _ in range(len(waiting))], batch, ends)
 
-    def finished(self) -> tuple[int, dict[str, int]]:
-        """The last whole batch, and where it ended in each source. Raises if the query has died."""
+    def stop(self) -> None:
+        with suppress(*SPARK_GONE, PySparkException):
+            self._cleanup.close()
+
+    def _finished(self) -> tuple[int, dict[str, int]]:
         if not self._query.isActive:
             raise cause_of(self._query.exception())
-        # One call, where `lastProgress` makes a hundred.
-        last = self._query._jsq.lastProgress()
-        progress = json.loads(last.json()) if last else {}
+        progress = internals.last_progress(self._query)
         if not progress.get("sources") or not (ends := progress["sources"][0]["endOffset"]):
             return -1, {}
         batch = progress["batchId"] - ("addBatch" not in progress["durationMs"])  # An idle trigger names the next.
         return batch, {partition.source: ends[partition.topic][str(partition.number)] for partition in self._partitions}
 
-    def stop(self) -> None:
-        """Tasks that outlive this do no harm: they are a second copy of the job."""
-        with suppress(*SPARK_GONE, PySparkException):
-            self._query.stop()
-            self._plan.destroy()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+
+@contextmanager
+def spark_engine(options: Mapping[str, str]) -> Iterator[SparkEngine]:
+    try:
+        with spark_session("interests stream", kafka=True) as spark:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's own would cancel jobs first.
+            yield SparkEngine(spark, options)
+    except SPARK_GONE as error:
+        raise EngineError(str(error)) from error
+
+
+_worker: Worker | None = None
+
+
+def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    global _worker
+    report = Report(internals.batch_id())
+    with tagged():
+        if _worker is None or _worker.plan is not plan.value:
+            if _worker:
+                _worker.close()
+            _worker = Worker(plan.value)
+            _lighten_tasks()
+        _worker.process(batches, report)
+    reports.add([report])
+    yield from ()
+
+
+def _lighten_tasks() -> None:
+    """Around every task, Spark collects garbage and has each zip on the path read again."""
+    gc.freeze()
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options: Mapping[str, str]) -> DataFrame:
@@ -87,7 +124,7 @@ def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options:
     for partition in partitions:
         offsets.setdefault(partition.topic, {})[partition.number] = start[partition.source]
     context = spark.sparkContext
-    cores = context.defaultParallelism if context._jsc.isLocal() else len(partitions)
+    cores = context.defaultParallelism if str(context.master).partition("[")[0] == "local" else len(partitions)
     tuning: dict[str, str | int] = {
         "maxOffsetsPerTrigger": min(RECORDS_PER_PARTITION * len(partitions), RECORDS_PER_CORE * cores),
         "kafka.max.poll.records": 100_000,  # Spark seeks after each poll, which throws away the rest of a fetch.
@@ -122,12 +159,3 @@ def _place(partitions: list[Partition]) -> Column:
         if place and not partition.number:
             first = F.when(F.col("topic") == partition.topic, place).otherwise(first)
     return first + F.col("partition")
-
-
-def cause_of(failure: Exception | None) -> Exception:
-    """The gist of a failed job's trace, as our own error where it began as one."""
-    text = str(failure or "the query was stopped")
-    if ours := re.search(r"interests\.errors\.(RetryableError|UserError): (.*)", text):
-        return RetryableError(ours[2]) if ours[1] == "RetryableError" else UserError(ours[2])
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("\t", "  "))]
-    return QueryFailed(" ".join(lines[:4])[:1000])

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streaming.pipeline.state import ERASURE, LastOffsets, Profiles
+from streaming.pipeline.state import ERASURE, LastOffsets, Profiles, spans
 
 
 class Searches(NamedTuple):
-    """Ordered by `row`. Together with what the marks cover, they are a prefix of each source."""
+    """Ordered by `row`. Together with what the last offsets cover, they are a prefix of each source."""
 
     row: np.ndarray
     """Whose profile."""
@@ -20,16 +20,23 @@ class Searches(NamedTuple):
     """Which of the source ids."""
     offset: np.ndarray
 
+    def of(self, rows: np.ndarray) -> "Searches":
+        """Those of these rows, which are numbered anew from 0."""
+        starts = self.row.searchsorted(rows)
+        counts = self.row.searchsorted(rows, "right") - starts
+        chosen = spans(starts, counts)
+        return Searches(np.arange(len(rows)).repeat(counts), *(column[chosen] for column in self[1:]))
+
 
 def merge(
     old: Profiles, searches: Searches, probabilities: np.ndarray, sources: np.ndarray, half_life_ms: int
 ) -> tuple[Profiles, np.ndarray]:
     """The new profiles, and how many searches each gained. `sources` is sorted."""
-    count, marks = len(old.searches), old.marks
-    column = np.searchsorted(sources, marks.source).clip(max=len(sources) - 1)
-    ours = sources[column] == marks.source
+    count, last_offsets = len(old.searches), old.last_offsets
+    column = np.searchsorted(sources, last_offsets.source).clip(max=len(sources) - 1)
+    ours = sources[column] == last_offsets.source
     highest = np.full((count, len(sources)), -1)
-    highest[marks.row[ours], column[ours]] = marks.offset[ours]
+    highest[last_offsets.row[ours], column[ours]] = last_offsets.offset[ours]
 
     cell = searches.row * len(sources) + searches.source
     fresh = (searches.offset > highest.ravel()[cell]) & (searches.time > erasure_times(old)[searches.row])
@@ -46,17 +53,19 @@ def merge(
     mass += old.mass * np.exp2((old.updated_at - updated_at) / half_life_ms)[:, None]
 
     np.maximum.at(highest.ravel(), cell, offset)
-    marked_row, marked_column = np.nonzero(highest >= 0)
-    raised = LastOffsets(marked_row, sources[marked_column], highest[marked_row, marked_column])
-    joined = LastOffsets(*(np.concatenate([kept[~ours], new]) for kept, new in zip(marks, raised, strict=True)))
+    raised_row, raised_column = np.nonzero(highest >= 0)
+    raised = LastOffsets(raised_row, sources[raised_column], highest[raised_row, raised_column])
+    joined = LastOffsets(*(np.concatenate([kept[~ours], new]) for kept, new in zip(last_offsets, raised, strict=True)))
     by_row = np.argsort(joined.row, kind="stable")
-    marks = LastOffsets(*(array[by_row] for array in joined))
-    return old._replace(searches=old.searches + gained, updated_at=updated_at, mass=mass, marks=marks), gained
+    last_offsets = LastOffsets(*(array[by_row] for array in joined))
+    return old._replace(
+        searches=old.searches + gained, updated_at=updated_at, mass=mass, last_offsets=last_offsets
+    ), gained
 
 
 def erasure_times(profiles: Profiles) -> np.ndarray:
     """When each user was last erased; -1 for never."""
     times = np.full(len(profiles.searches), -1)
-    erasures = profiles.marks.source == ERASURE
-    times[profiles.marks.row[erasures]] = profiles.marks.offset[erasures]
+    erasures = profiles.last_offsets.source == ERASURE
+    times[profiles.last_offsets.row[erasures]] = profiles.last_offsets.offset[erasures]
     return times

@@ -12,7 +12,7 @@ ABSTAINED = -1
 MOST_CELLS = 16_000_000  # Queries times categories, for those kept and again for the new.
 
 
-class Answers:
+class ScoreCache:
     """A table with a row for each recent query."""
 
     def __init__(self, model: Model, min_confidence: float | None, categories: Sequence[str]) -> None:

@@ -2,12 +2,12 @@
 
 A profile's `state` is base64 of little-endian fields:
 
-    layout   4 bytes         the id of its list of categories
+    list_id   4 bytes         the id of its list of categories
     mass     4 bytes each    float32: each category's decayed sum of probabilities at `updated_at`
     padding  0, 4 or 8 bytes  zeros, to make the whole a multiple of 3 bytes: many states encode in one call
-    marks    12 bytes each   a 6-byte source and the 6-byte highest offset counted from it; source 0 is an
+    last_offsets    12 bytes each   a 6-byte source and the 6-byte highest offset counted from it; source 0 is an
                              erasure, and its offset the erasure's time
-    stamp    4 bytes         differs after every write, so the value's last bytes serve compare-and-set
+    version    4 bytes         differs after every write, so the value's last bytes serve compare-and-set
 """
 
 import base64
@@ -26,7 +26,7 @@ from interests.profiles.profile import FORMAT
 from streaming.store.category_lists import CategoryLists
 
 ERASURE = 0
-MARK_WORDS = 3
+OFFSET_WORDS = 3
 SCORE_STEPS = 10_000
 
 
@@ -43,11 +43,11 @@ class Profiles(NamedTuple):
 
     searches: np.ndarray
     updated_at: np.ndarray
-    layout: np.ndarray
-    stamp: np.ndarray
+    list_id: np.ndarray
+    version: np.ndarray
     mass: np.ndarray
     """A column for each of `Codec.categories`."""
-    marks: LastOffsets
+    last_offsets: LastOffsets
 
 
 class _Stored(msgspec.Struct, gc=False):
@@ -65,16 +65,16 @@ def source_id(source: str) -> int:
 
 
 class Codec:
-    def __init__(self, layouts: CategoryLists, half_life_ms: int, model: str, top: int, min_share: float) -> None:
-        self.categories = sorted({name for names in layouts.names.values() for name in names})
-        self._layouts = layouts
-        self._columns = {layout: self._columns_of(names) for layout, names in layouts.names.items()}
+    def __init__(self, lists: CategoryLists, half_life_ms: int, model: str, top: int, min_share: float) -> None:
+        self.categories = sorted({name for names in lists.names.values() for name in names})
+        self._lists = lists
+        self._columns = {list_id: self._columns_of(names) for list_id, names in lists.names.items()}
         self._top, self._min_share = min(top, len(self.categories)), min_share
         self._constant = f',"half_life_ms":{half_life_ms},"model":{_json(model)},"state":"'
         openings = [f'{{"category":{_json(name)},"score":' for name in self.categories]
         self._first_opening = pa.array([f'{{"v":{FORMAT},"top":[{opening}' for opening in [*openings, ""]])
         self._next_opening = pa.array([*(f",{opening}" for opening in openings), ""])
-        kept = {name for layout in layouts.successor.values() for name in layouts.names[layout]}
+        kept = {name for list_id in lists.successor.values() for name in lists.names[list_id]}
         self._excluded = self._columns_of([name for name in self.categories if name not in kept])
 
     def _columns_of(self, names: Sequence[str]) -> np.ndarray:
@@ -92,7 +92,7 @@ class Codec:
             ) from error
         if any(profile.v != FORMAT for profile in stored):
             raise UserError("A profile under this prefix was written by a later release. Upgrade this job.")
-        searches, updated_at, layout, stamp = np.zeros((4, count), np.int64)
+        searches, updated_at, list_id, version = np.zeros((4, count), np.int64)
         searches[rows] = [profile.searches for profile in stored]
         updated_at[rows] = [profile.updated_at for profile in stored]
 
@@ -101,30 +101,32 @@ class Codec:
         sizes = np.fromiter(map(len, states), np.int64, len(states)) // 4
         ends = np.cumsum(sizes)
         starts = ends - sizes
-        layout[rows], stamp[rows] = words[starts], words[ends - 1]
+        list_id[rows], version[rows] = words[starts], words[ends - 1]
         mass = np.zeros((count, len(self.categories)))
-        first_mark = starts + 1
-        for one in np.unique(layout[rows]).tolist():
+        first_offset = starts + 1
+        for one in np.unique(list_id[rows]).tolist():
             if one not in self._columns:
                 raise RetryableError("a profile's categories are not in the metadata")
-            alike, columns = np.flatnonzero(layout[rows] == one), self._columns[one]
+            alike, columns = np.flatnonzero(list_id[rows] == one), self._columns[one]
             mass[rows[alike, None], columns] = words.view("<f4")[starts[alike, None] + 1 + np.arange(len(columns))]
-            first_mark[alike] += _padded(len(columns))
+            first_offset[alike] += _padded(len(columns))
 
-        mark_counts = (ends - 1 - first_mark) // MARK_WORDS
-        packed = words[_mark_words(first_mark, mark_counts)].view(np.uint8).reshape(-1, 2, 6)
+        offset_counts = (ends - 1 - first_offset) // OFFSET_WORDS
+        packed = words[_offset_words(first_offset, offset_counts)].view(np.uint8).reshape(-1, 2, 6)
         wide = np.zeros((len(packed), 2, 8), np.uint8)
         wide[:, :, :6] = packed
         source, offset = wide.view("<i8").reshape(-1, 2).T
         return Profiles(
-            searches, updated_at, layout, stamp, mass, LastOffsets(rows.repeat(mark_counts), source, offset)
+            searches, updated_at, list_id, version, mass, LastOffsets(rows.repeat(offset_counts), source, offset)
         )
 
-    def encode(self, profiles: Profiles) -> list[bytes]:
-        """The next stored values: each in its layout's successor, with a new stamp."""
+    def encode(self, profiles: Profiles, rows: np.ndarray) -> list[bytes]:
+        """The next stored values of these rows: each in its list_id's successor, with a new version."""
+        if not len(rows):
+            return []
         groups = [
-            (self._layouts.successor[one], np.flatnonzero(profiles.layout == one))
-            for one in np.unique(profiles.layout).tolist()
+            (self._lists.successor[one], np.flatnonzero(profiles.list_id == one))
+            for one in np.unique(profiles.list_id).tolist()
         ]
         mass = profiles.mass.copy()
         mass[:, self._excluded] = 0
@@ -142,7 +144,7 @@ class Codec:
             '"}',
         ]
         pieces = [_scalar(part) if isinstance(part, str) else part for part in (*parts, "")]
-        return pc.binary_join_element_wise(*pieces).view(pa.binary()).to_pylist()
+        return pc.binary_join_element_wise(*pieces).view(pa.binary()).take(rows).to_pylist()
 
     def _top_parts(self, mass: np.ndarray, weight: np.ndarray) -> list[pa.Array]:
         """Pieces of JSON, looked up rather than formatted; a place left empty is the empty string. Uses up `mass`."""
@@ -159,21 +161,23 @@ class Codec:
         return parts
 
     def _states(self, profiles: Profiles, groups: list[tuple[int, np.ndarray]]) -> pa.Array:
-        count, marks = len(profiles.stamp), profiles.marks
+        count, last_offsets = len(profiles.version), profiles.last_offsets
         widths = np.zeros(count, np.int64)
-        for layout, rows in groups:
-            widths[rows] = _padded(len(self._columns[layout]))
-        mark_counts = np.bincount(marks.row, minlength=count)
-        bounds = np.concatenate([[0], np.cumsum(2 + widths + MARK_WORDS * mark_counts)])
+        for list_id, rows in groups:
+            widths[rows] = _padded(len(self._columns[list_id]))
+        offset_counts = np.bincount(last_offsets.row, minlength=count)
+        bounds = np.concatenate([[0], np.cumsum(2 + widths + OFFSET_WORDS * offset_counts)])
         starts = bounds[:-1]
         words = np.zeros(bounds[-1], "<u4")
-        for layout, rows in groups:
-            columns = self._columns[layout]
-            words[starts[rows]] = layout
+        for list_id, rows in groups:
+            columns = self._columns[list_id]
+            words[starts[rows]] = list_id
             words.view("<f4")[starts[rows, None] + 1 + np.arange(len(columns))] = profiles.mass[rows][:, columns]
-        wide = np.stack([marks.source, marks.offset], axis=1).astype("<i8").view(np.uint8).reshape(-1, 2, 8)
-        words[_mark_words(starts + 1 + widths, mark_counts)] = wide[:, :, :6].reshape(-1, 12).view("<u4")
-        words[bounds[1:] - 1] = profiles.stamp + 1
+        wide = (
+            np.stack([last_offsets.source, last_offsets.offset], axis=1).astype("<i8").view(np.uint8).reshape(-1, 2, 8)
+        )
+        words[_offset_words(starts + 1 + widths, offset_counts)] = wide[:, :, :6].reshape(-1, 12).view("<u4")
+        words[bounds[1:] - 1] = profiles.version + 1
         characters = (bounds * 16 // 3).astype(np.int32)
         return pa.StringArray.from_buffers(count, pa.py_buffer(characters), pa.py_buffer(base64.b64encode(words.data)))
 
@@ -184,8 +188,8 @@ def spans(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
     return np.repeat(starts - step * before, lengths) + step * np.arange(lengths.sum())
 
 
-def _mark_words(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return spans(first, counts, MARK_WORDS)[:, None] + np.arange(MARK_WORDS)
+def _offset_words(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return spans(first, counts, OFFSET_WORDS)[:, None] + np.arange(OFFSET_WORDS)
 
 
 def _padded(categories: int) -> int:

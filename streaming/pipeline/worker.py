@@ -1,18 +1,15 @@
-"""The executors' work: Kafka records, in Arrow batches, to profiles in Redis."""
+"""A worker's job: Kafka records, in Arrow batches, to profiles in Redis."""
 
-import gc
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
-from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
 from kafka.errors import KafkaError
-from pyspark import Accumulator, Broadcast, TaskContext
 from redis.exceptions import NoPermissionError, ResponseError
 
 from interests.errors import RetryableError
@@ -29,7 +26,7 @@ CHUNK_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Plan:
-    """All that executors need, broadcast once for each query."""
+    """All that workers need, sent once for each run."""
 
     config: WriterConfig
     events: EventSettings
@@ -60,16 +57,28 @@ class _Chunk:
     end: dict[Partition, int] = field(default_factory=dict)
 
 
+@contextmanager
+def _transient_errors_retried() -> Iterator[None]:
+    try:
+        yield
+    except (*REDIS_ERRORS, KafkaError, MissingTopicError) as error:
+        if type(error) in (ResponseError, NoPermissionError):  # Not known to be transient.
+            raise
+        raise RetryableError(f"{type(error).__name__}: {error}") from None
+
+
 class Worker:
-    """One for each Python worker and query: the model is loaded, and connections are made, once."""
+    """One for each process and run: the model is loaded, and connections are made, once."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._parser = EventParser(plan.events)
-        self._writer = ProfileWriter(plan.config)
         self._sources = [partition.source for partition in plan.partitions]
+        with _transient_errors_retried():
+            self._writer = ProfileWriter(plan.config)
         self._metadata = Metadata(self._writer.store.client, plan.config.keys)
 
+    @_transient_errors_retried()
     def process(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
         chunk = _Chunk()
         for records in _by_partition(batches):
@@ -87,6 +96,7 @@ class Worker:
             chunk.end[partition] = records["offset"][-1].as_py() + 1
         if chunk.parts:
             self._write(chunk, report)
+        report.ended = epoch_ms()
 
     def close(self) -> None:
         self.plan.brokers.close()
@@ -107,9 +117,9 @@ class Worker:
         # Asked after the reading: if the topic is still the same one, so were the records.
         if not chunk.first.keys() <= set(brokers.partitions({partition.topic for partition in chunk.first})):
             raise RetryableError("a topic was recreated")
-        write = Transaction(self._writer.store, [partition.source for partition in chunk.first])
+        transaction = Transaction(self._writer.store, [partition.source for partition in chunk.first])
         for partition, first in chunk.first.items():
-            applied = min(write.applied[partition.source])
+            applied = min(transaction.applied[partition.source])
             # Transactions and compaction leave holes among offsets; only Kafka can tell one from a loss.
             if applied < first and (applied < 0 or next(brokers.read(partition, applied, first), None)):
                 raise RetryableError(f"Redis has lost searches from {partition}")
@@ -120,41 +130,10 @@ class Worker:
             if (early := times < self._metadata.cutoff_for_stream(int(times.min()))).any():
                 report.tally["noted:before_cutoff"] += int(early.sum())
                 searches = searches.filter(~early)
-            report.tally.update(self._writer.apply(write, searches, self._sources))
+            report.tally.update(self._writer.apply(transaction, searches, self._sources))
         reached = {partition.source: end for partition, end in chunk.end.items()}
-        write.commit(reached)
+        transaction.commit(reached)
         report.reached |= reached
-
-
-_worker: Worker | None = None
-
-
-def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    global _worker
-    context = TaskContext.get()
-    report = Report(int((context and context.getLocalProperty("streaming.sql.batchId")) or 0))
-    try:
-        if _worker is None or _worker.plan is not plan.value:
-            if _worker:
-                _worker.close()
-            _worker = Worker(plan.value)
-            _lighten_tasks()
-        _worker.process(batches, report)
-    except (*REDIS_ERRORS, KafkaError, MissingTopicError) as error:
-        if type(error) in (ResponseError, NoPermissionError):  # Not known to pass, so not to be retried for ever.
-            raise
-        raise RetryableError(f"{type(error).__name__}: {error}") from None
-    report.ended = epoch_ms()
-    reports.add([report])
-    yield from ()
-
-
-def _lighten_tasks() -> None:
-    """Around every task, Spark collects garbage and has each zip on the path read again."""
-    gc.freeze()
-    for path, finder in list(sys.path_importer_cache.items()):
-        if isinstance(finder, zipimporter):
-            del sys.path_importer_cache[path]
 
 
 def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -32,7 +32,7 @@ class Metadata:
         self._client.hset(self._keys.metadata, name, value)
 
     def open(self, half_life_ms: int, copy: Mapping[str, str]) -> None:
-        """Refuse another half-life, and put back from an earlier `read` whatever Redis has lost."""
+        """Refuse another half-life, and restore from an earlier `read` whatever Redis has lost."""
         ours = msgspec.json.encode(_Fixed(FORMAT, half_life_ms)).decode()
         # The settings go last: writers take them as the sign that the metadata is whole.
         for name, value in copy.items():
@@ -43,13 +43,13 @@ class Metadata:
         for name in sorted({"cutoff", "oldest"} & copy.keys()):
             self._bound(name, int(copy[name]))
 
-    def layouts(self, categories: tuple[str, ...], excluded: frozenset[str]) -> CategoryLists:
-        """Every layout that a profile may have, with those that this model will add stored first."""
+    def lists(self, categories: tuple[str, ...], excluded: frozenset[str]) -> CategoryLists:
+        """Every category list that a profile may have, with those that this model will add stored first."""
         stored = [msgspec.json.decode(names) for field, names in self.read().items() if field.startswith("layout:")]
-        layouts = CategoryLists.for_model(stored, categories, excluded)
-        fields = {f"layout:{one}": msgspec.json.encode(names) for one, names in layouts.names.items() if names}
+        lists = CategoryLists.for_model(stored, categories, excluded)
+        fields = {f"layout:{one}": msgspec.json.encode(names) for one, names in lists.names.items() if names}
         self._client.hset(self._keys.metadata, mapping=fields)
-        return layouts
+        return lists
 
     def cutoff_for_stream(self, oldest: int) -> int:
         """The time from which the stream counts. No later backfill will reach into its searches."""

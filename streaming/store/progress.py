@@ -1,7 +1,7 @@
 """How far each shard's profiles reach into Kafka.
 
-A marker is a hash that lives and rolls back with a shard's profiles. It claims: for these slots, everything of each
-source before its offset is applied. Claims name slots, not nodes, so they stay true when a Cluster is resharded.
+Each shard has a progress key: a hash that lives and rolls back with the shard's profiles. It says that, for some slots,
+everything of each source before an offset is applied. It names slots, not nodes, so it stays true after resharding.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,13 +15,13 @@ from streaming.store.shards import Shard, shards_of, slot_tags
 SLOTS_FIELD = "slots"
 
 
-class Claim(NamedTuple):
+class ShardProgress(NamedTuple):
     slots: int
     offsets: dict[str, int]
 
 
 class Progress:
-    """The markers as found now. `offsets` is what each of today's shards is known to hold."""
+    """The progress keys as found now. `offsets` is what each of today's shards is known to hold."""
 
     def __init__(self, client: Any, keys: Keys) -> None:
         self._client, self._keys = client, keys
@@ -35,13 +35,13 @@ class Progress:
         return min(known) if len(known) == len(self.offsets) else None
 
     def settle(self, floors: Mapping[str, int], ceilings: Mapping[str, int]) -> list[str]:
-        """Leave one marker on each shard, with its offsets brought within bounds, and return their keys."""
+        """Leave one progress key on each shard, with its offsets brought within bounds, and return their keys."""
         kept = []
         for shard, known in zip(self._shards, self.offsets, strict=True):
-            key = next(filter(shard.holds, self._found), None) or self._keys.marker(shard.free_tag())
+            key = next(filter(shard.holds, self._found), None) or self._keys.progress(shard.free_tag())
             offsets = known | {source: max(known.get(source, floor), floor) for source, floor in floors.items()}
             offsets |= {source: ceiling for source, ceiling in ceilings.items() if offsets[source] > ceiling}
-            before = self._found.get(key, Claim(0, {}))
+            before = self._found.get(key, ShardProgress(0, {}))
             # Only what differs is written: another copy of the job may have moved on meanwhile.
             changed = {source: offset for source, offset in offsets.items() if before.offsets.get(source) != offset}
             pipeline = shard.redis.pipeline()
@@ -50,42 +50,44 @@ class Progress:
             pipeline.hset(key, mapping={SLOTS_FIELD: f"{before.slots | shard.slots:x}", **changed})
             pipeline.execute()
             kept.append(key)
-        claim_slots(kept, self._shards)
+        record_slots(kept, self._shards)
         for key in self._found.keys() - kept:
             self._client.delete(key)
         return kept
 
-    def _find(self) -> dict[str, Claim]:
-        # A marker travels with its slot, so in a Cluster it could be in any.
+    def _find(self) -> dict[str, ShardProgress]:
+        # A progress key travels with its slot, so in a Cluster it could be in any.
         tags = sorted(slot_tags().values()) if isinstance(self._client, RedisCluster) else [0]
-        keys = list(map(self._keys.marker, tags))
+        keys = list(map(self._keys.progress, tags))
         pipeline = self._client.pipeline(transaction=False)
         for key in keys:
             pipeline.hgetall(key)
         found = {}
         for key, fields in zip(keys, pipeline.execute(), strict=True):
             if slots := fields.pop(SLOTS_FIELD.encode(), None):
-                found[key] = Claim(int(slots, 16), {name.decode(): int(offset) for name, offset in fields.items()})
+                found[key] = ShardProgress(
+                    int(slots, 16), {name.decode(): int(offset) for name, offset in fields.items()}
+                )
         return found
 
 
-def claim_slots(markers: Sequence[str], shards: Sequence[Shard]) -> None:
-    """Let each marker name the slots that its shard owns now. Gains come first, so no slot is ever unclaimed."""
+def record_slots(progress_keys: Sequence[str], shards: Sequence[Shard]) -> None:
+    """Let each progress key name the slots that its shard owns now. Gains come first, so no slot is ever uncovered."""
     for keep_old in (True, False):
-        for marker, shard in zip(markers, shards, strict=True):
-            if old := shard.redis.hget(marker, SLOTS_FIELD):
-                shard.redis.hset(marker, SLOTS_FIELD, f"{shard.slots | (int(old, 16) if keep_old else 0):x}")
+        for progress_key, shard in zip(progress_keys, shards, strict=True):
+            if old := shard.redis.hget(progress_key, SLOTS_FIELD):
+                shard.redis.hset(progress_key, SLOTS_FIELD, f"{shard.slots | (int(old, 16) if keep_old else 0):x}")
 
 
-def _covered(slots: int, claims: list[Claim]) -> dict[str, int]:
-    """For each source, the highest offset that claims vouch for in every one of these slots."""
-    claims = [claim for claim in claims if claim.slots & slots]
+def _covered(slots: int, entries: list[ShardProgress]) -> dict[str, int]:
+    """For each source, the highest offset that entries vouch for in every one of these slots."""
+    entries = [entry for entry in entries if entry.slots & slots]
     covered = {}
-    for source in {source for claim in claims for source in claim.offsets}:
-        unclaimed = slots
-        offers = ((claim.offsets[source], claim.slots) for claim in claims if source in claim.offsets)
-        for offset, claimed in sorted(offers, reverse=True):
-            if not (unclaimed := unclaimed & ~claimed):
+    for source in {source for entry in entries for source in entry.offsets}:
+        uncovered = slots
+        offers = ((entry.offsets[source], entry.slots) for entry in entries if source in entry.offsets)
+        for offset, its_slots in sorted(offers, reverse=True):
+            if not (uncovered := uncovered & ~its_slots):
                 covered[source] = offset
                 break
     return covered

@@ -57,8 +57,11 @@ def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasur
 
     model, metadata = small_model(tmp_path / "model"), Metadata(redis, KEYS)
     metadata.open(WEEK_MS, checkpoint.entries.metadata)
-    layouts, markers = metadata.layouts(model.categories, model.excluded), Progress(redis, KEYS).settle({}, {})
-    writer = ProfileWriter(WriterConfig(model, layouts, ProfileSettings(), redis_server.url, None, KEYS, markers))
+    lists, progress_keys = (
+        metadata.category_lists(model.categories, model.excluded),
+        Progress(redis, KEYS).settle({}, {}),
+    )
+    writer = ProfileWriter(WriterConfig(model, lists, ProfileSettings(), redis_server.url, None, KEYS, progress_keys))
     chunk = {"user": ["u1", "erased", "u1"], "query": ["猫粮"] * 3, "time": [ERASED_AT] * 3, "offset": [1, 2, 3]}
     writer.apply(Transaction(writer.store), pa.table(chunk | {"source": [0] * 3}), [PARTITION.source])
 

@@ -3,29 +3,36 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
-from interests.spark.installation import spark_settings
+from tests.pipeline import succeeds
 from tests.processes import survivors
 
 DRIVER = """
 import sys
-from pyspark.sql import SparkSession
-from interests.spark.installation import spark_settings
+from interests.spark.session import spark_context
 
 def threads(_):
     import polars
     return polars.thread_pool_size()
 
-spark = SparkSession.builder.config(map=spark_settings()).getOrCreate()
-print(spark.sparkContext.parallelize([0], 1).map(threads).collect(), flush=True)
-sys.stdin.read()
+with spark_context("test") as context:
+    print(context.parallelize([0], 1).map(threads).collect(), flush=True)
+    if sys.argv[1:]:
+        print(*map(context.getConf().get, sys.argv[1:]))
+    else:
+        sys.stdin.read()
 """
 
 
+@pytest.fixture(autouse=True)
+def no_cap_from_the_shell(monkeypatch):
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+
+
 def test_a_driver_prints_only_its_own_output_and_when_killed_takes_its_jvm_and_workers_along():
-    environment = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", DRIVER], env=environment, **pipes) as driver:
+    with subprocess.Popen([sys.executable, "-c", DRIVER], env=os.environ, **pipes) as driver:
         assert driver.stdout.readline() == b"[1]\n"
         children = psutil.Process(driver.pid).children(recursive=True)
         assert {"java"} < {child.name() for child in children}
@@ -35,8 +42,9 @@ def test_a_driver_prints_only_its_own_output_and_when_killed_takes_its_jvm_and_w
         assert b"Traceback" not in driver.stderr.read()
 
 
-def test_under_spark_submit_no_setting_or_variable_is_overridden(monkeypatch):
-    monkeypatch.setenv("PYSPARK_GATEWAY_PORT", "1")
-    before = dict(os.environ)
-    assert spark_settings() == {}
-    assert os.environ == before
+@pytest.mark.slow
+def test_a_bare_spark_submit_gets_our_settings_but_the_users_own_win(tmp_path, spark_environment):
+    (tmp_path / "driver.py").write_text(DRIVER)
+    own, asked = "spark.executorEnv.OMP_NUM_THREADS", "spark.redaction.regex"
+    shown = succeeds("spark-submit", "--conf", f"{own}=3", tmp_path / "driver.py", own, asked, env=spark_environment)
+    assert shown.startswith("[1]\n3 ") and "://" in shown

@@ -124,8 +124,8 @@ def test_a_running_job_takes_up_new_versions_refuses_a_damaged_one_and_drops_an_
     # A change under load: which model scores a search is open, but both answer this query.
     scenario.produce([("steady", "火锅", JUNE_2024)] * 3000)
     assert run("model", "use", scenario.model.version, "--model", folder).returncode == 0
-    while scenario.status().model != scenario.model.version:
-        scenario.produce([("steady", "火锅", JUNE_2024)] * 100)
+    steady = [("steady", "火锅", JUNE_2024)] * 100
+    eventually(lambda: scenario.produce(steady) and scenario.status().model == scenario.model.version)
     scenario.settle()
     assert json.loads(scenario.stored()["steady"])["searches"] == sum(user == "steady" for user, *_ in scenario.sent)
 
@@ -147,8 +147,13 @@ def test_a_running_job_takes_up_new_versions_refuses_a_damaged_one_and_drops_an_
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
-def test_a_mistake_fails_at_start_with_its_cause_and_no_trace(live, run, change, cause):
-    failed = run("stream", *live.arguments(**change), env={"JAVA_HOME": "/no/jvm/is/needed"})
+def test_a_mistake_fails_at_start_with_its_cause_and_no_trace(live, run, change, cause, tmp_path):
+    java = tmp_path / "bin/java"
+    java.parent.mkdir()
+    java.write_text(f"#!/bin/sh\ntouch {tmp_path}/java-was-run\n")
+    java.chmod(0o755)
+    failed = run("stream", *live.arguments(**change), env={"JAVA_HOME": tmp_path})
+    assert not (tmp_path / "java-was-run").exists()
     assert (failed.returncode, failed.stdout) == (2, "")
     assert cause in failed.stderr.splitlines()[-1]
     assert "Traceback" not in failed.stderr

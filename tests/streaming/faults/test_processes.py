@@ -5,6 +5,7 @@ import pytest
 
 from interests.spark.installation import installed_spark
 from tests.processes import survivors
+from tests.streaming.scenario import eventually
 
 
 def test_a_killed_python_worker_is_replaced(live):
@@ -18,9 +19,7 @@ def test_a_killed_python_worker_is_replaced(live):
 
 def test_two_copies_of_the_job_count_each_search_once(live):
     twin = live.start()
-    while "batch 3:" not in twin.output:
-        assert twin.running
-        live.produce(1000)
+    eventually(lambda: live.produce(1000) and "batch 3:" in twin.output, explain=twin.last_words)
     twin.stop()
     live.check("two copies of the job at once")
     assert twin.process.returncode == 0
@@ -52,6 +51,15 @@ def test_a_checkpoint_deleted_after_a_kill_changes_nothing(own):
     shutil.rmtree(own.folder / "checkpoint")
     own.drain()
     own.check("the job killed and its checkpoint deleted")
+
+
+@pytest.mark.slow
+def test_a_fault_not_known_to_be_transient_ends_the_job_at_the_eighth_failure(own):
+    own.produce(100)
+    own.redis.execute_command("ACL", "SETUSER", "default", "-getrange", "-mget")
+    job = own.start()
+    assert job.ends() == 1
+    assert job.output.count("resuming from Redis") == 7 and "cannot go on" in job.last_words(1)
 
 
 @pytest.mark.slow

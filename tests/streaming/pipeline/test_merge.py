@@ -10,7 +10,7 @@ from interests.profiles.profile import tombstone
 from streaming.pipeline.merge import Searches, merge
 from streaming.pipeline.state import Codec
 from streaming.store.category_lists import CategoryLists
-from streaming.store.transaction import ENDING_BYTES
+from streaming.store.transaction import VERSION_BYTES
 from tests.reference import WEEK_MS, assert_profile, expected_profiles
 from tests.searches import JUNE_2024, WORDS
 
@@ -27,7 +27,10 @@ def add(codec, values, rows, probabilities):
     """`rows` holds (user, query, time, source, offset), all numbers."""
     searches = Searches(*np.array(sorted(rows, key=lambda row: row[0]), np.int64).reshape(-1, 5).T)
     profiles, gained = merge(codec.decode(values), searches, probabilities, SOURCES, WEEK_MS)
-    return [new if more else old for old, new, more in zip(values, codec.encode(profiles), gained, strict=True)]
+    return [
+        new if more else old
+        for old, new, more in zip(values, codec.encode(profiles, np.arange(len(values))), gained, strict=True)
+    ]
 
 
 def test_a_profile_worked_by_hand():
@@ -51,11 +54,11 @@ def test_a_tombstone_refuses_searches_up_to_its_time_for_ever():
 @pytest.mark.parametrize("categories", [2, 3, 4])
 def test_a_values_ending_changes_with_every_write_at_any_width(categories):
     some = codec([str(n) for n in range(categories)])
-    values, endings = [None], set()
+    values, versions = [None], set()
     for offset in range(300):
         values = add(some, values, [(0, 0, JUNE_2024, 0, offset)], np.full((1, categories), 1 / categories))
-        endings.add(values[0][-ENDING_BYTES:])
-    assert len(endings) == 300
+        versions.add(values[0][-VERSION_BYTES:])
+    assert len(versions) == 300
 
 
 one_search = st.tuples(

@@ -20,11 +20,13 @@ def worker_and_batches(scenario):
     """As a new run would make them: from where Redis stands. Each Arrow batch fills a chunk."""
     redis, keys, model = connect(scenario.redis_url), Keys(scenario.name), scenario.model
     partitions = scenario.brokers.partitions([scenario.name])
-    metadata, markers = Metadata(redis, keys), Progress(redis, keys)
+    metadata, progress_keys = Metadata(redis, keys), Progress(redis, keys)
     metadata.open(WEEK_MS, {})
-    start = {partition.source: markers.applied(partition.source) or 0 for partition in partitions}
-    layouts = metadata.layouts(model.categories, model.excluded)
-    config = WriterConfig(model, layouts, ProfileSettings(), scenario.redis_url, None, keys, markers.settle(start, {}))
+    start = {partition.source: progress_keys.applied(partition.source) or 0 for partition in partitions}
+    lists = metadata.category_lists(model.categories, model.excluded)
+    config = WriterConfig(
+        model, lists, ProfileSettings(), scenario.redis_url, None, keys, progress_keys.settle(start, {})
+    )
     worker = Worker(Plan(config, EventSettings(), scenario.brokers, partitions, None))
     worker._writer.chunk_rows = 100
     latest = scenario.brokers.latest(partitions)

@@ -26,7 +26,7 @@ def test_the_cutoff_rises_with_backfills_but_never_past_a_streamed_search(metada
 
 
 def test_a_lost_catalog_stops_writers_until_it_is_put_back(prefix, metadata):
-    metadata.layouts(("a", "b"), frozenset())
+    metadata.category_lists(("a", "b"), frozenset())
     metadata.cutoff_for_backfill(100)
     metadata.cutoff_for_stream(300)
     copy = metadata.read()

@@ -22,6 +22,12 @@ def append(rows, old):
     return np.arange(len(rows)), [(value or b"") + b"x" for value in old]
 
 
+def update(transaction, keys, change):
+    for some in np.array_split(np.arange(len(keys)), len(keys) // 4000 + 1):
+        for stored in transaction.attempts([keys[row] for row in some]):
+            stored.replace(*change(some[stored.rows], stored.values), 60_000)
+
+
 def roll_back(node):
     node.execute_command("DEBUG", "RELOAD", "NOSAVE")
 
@@ -36,7 +42,7 @@ def test_a_value_changed_between_read_and_write_is_read_again(prefix):
             prefix.redis.mset(intrusion)
         return append(rows, old)
 
-    Transaction(store_at(prefix, 0)).update(keys, change, 60_000)
+    update(Transaction(store_at(prefix, 0)), keys, change)
     assert prefix.redis.mget(keys) == [b"ax", b"Bx", b"Cx"]
 
 
@@ -52,7 +58,7 @@ def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_p
         changed = [place for place, row in enumerate(rows) if old[place] or row % 2000 > 1]
         return np.array(changed, int), [(old[place] or b"") + b"x" for place in changed]
 
-    Transaction(store_at(prefix, 0)).update(keys, append_but_leave_every_2000th_absent, 60_000)
+    update(Transaction(store_at(prefix, 0)), keys, append_but_leave_every_2000th_absent)
     pipeline = prefix.redis.pipeline(transaction=False)
     for key in keys:
         pipeline.get(key)
@@ -61,12 +67,12 @@ def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_p
 
 def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
     prefix = new_prefix(cluster.url)
-    write = Transaction(store_at(prefix, 5))
+    transaction = Transaction(store_at(prefix, 5))
     cluster.nodes[1].save()
-    write.update([prefix.keys.user(n) for n in range(100)], append, 60_000)
+    update(transaction, [prefix.keys.user(n) for n in range(100)], append)
     roll_back(cluster.nodes[1])
     with pytest.raises(RetryableError, match="lost part of a write"):
-        write.commit({"source": 9})
+        transaction.commit({"source": 9})
     assert Progress(prefix.redis, prefix.keys).applied("source") == 5
 
 
@@ -74,7 +80,7 @@ def test_progress_follows_slots_to_a_new_shard_and_is_void_if_that_shard_forgets
     prefix = new_prefix(cluster.url)
     store = store_at(prefix, 5)
     cluster.nodes[2].save()
-    cluster.move(key_slot(store.markers[0].encode()), 2)
+    cluster.move(key_slot(store.progress_keys[0].encode()), 2)
     cluster.move(7, cluster.add_node())
     with pytest.raises(RetryableError, match="shards have changed"):
         store.refresh()
