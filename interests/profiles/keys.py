@@ -19,5 +19,5 @@ class Keys:
     def user(self, user: str | int) -> str:
         return f"{self.users}{user}"
 
-    def progress_key(self, tag: int) -> str:
+    def progress(self, tag: int) -> str:
         return f"{self.prefix}:marker:{{{tag}}}"

@@ -43,7 +43,7 @@ class Metadata:
         for name in sorted({"cutoff", "oldest"} & copy.keys()):
             self._bound(name, int(copy[name]))
 
-    def lists(self, categories: tuple[str, ...], excluded: frozenset[str]) -> CategoryLists:
+    def category_lists(self, categories: tuple[str, ...], excluded: frozenset[str]) -> CategoryLists:
         """Every category list that a profile may have, with those that this model will add stored first."""
         stored = [msgspec.json.decode(names) for field, names in self.read().items() if field.startswith("layout:")]
         lists = CategoryLists.for_model(stored, categories, excluded)
