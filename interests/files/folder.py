@@ -17,7 +17,7 @@ class Folder:
     def __init__(self, url: str, role: str) -> None:
         self.url, self._role = without_password(url), role
         with self._access():
-            # A remembered listing would be a stale one.
+            # Other processes change the folder, so a cached listing would be stale.
             self._files, self._root = fsspec.url_to_fs(re.sub("^s3a:", "s3:", url), use_listings_cache=False)
 
     def read(self, name: str) -> bytes | None:

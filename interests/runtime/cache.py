@@ -51,9 +51,9 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """The cache's folder of that name, filled by one process only, and again if that process was cut short."""
+    """The cache's folder of that name, filled by one process only, and again if that process was interrupted."""
     folder = cache_folder() / name
-    # A marker and not a rename, because installed programs have their own path written into them.
+    # Filled in place, not renamed afterwards: installed programs have their own path written into them.
     complete = folder / ".complete"
     if complete.exists():
         return folder

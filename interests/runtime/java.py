@@ -28,7 +28,7 @@ class Java(NamedTuple):
 
 @cache
 def find_java(newest: int | None = None) -> Java:
-    """The Java of JAVA_HOME or PATH if its version will do, or else conda-forge's."""
+    """The Java of JAVA_HOME or PATH if its version is supported, or else conda-forge's."""
     candidates = [Path(os.environ["JAVA_HOME"], "bin", "java")] if os.environ.get("JAVA_HOME") else []
     for program in filter(None, [*candidates, shutil.which("java")]):
         java = _identify(Path(program))
@@ -39,7 +39,7 @@ def find_java(newest: int | None = None) -> Java:
 
 
 def _identify(program: Path) -> Java | None:
-    # Java is asked, because the file on PATH is often a shim that says nothing of its home.
+    # Run it: the file on PATH is often a shim, whose location does not give Java's home.
     try:
         answer = subprocess.run([program, "-XshowSettings:properties", "-version"], capture_output=True, text=True)
     except OSError:

@@ -1,9 +1,9 @@
 """Jars from a Maven repository, checked and kept in the user's cache."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 # What the connector needs beyond Spark's own jars. Its POM gives the versions.
 CONNECTOR_DEPENDENCIES = ("spark-token-provider-kafka-0-10_", "kafka-clients", "commons-pool2")
-TIMEOUT_SECONDS = 30
+RETRIES = 1
 PARALLEL_DOWNLOADS = 8
 
 
@@ -36,7 +36,7 @@ def kafka_connector(spark_version: str, scala_version: str) -> list[Path]:
     connector = Artifact("org.apache.spark", f"spark-sql-kafka-0-10_{scala}", spark_version)
 
     def fill(folder: Path) -> None:
-        needed = [each for each in _dependencies(connector) if each.name.startswith(CONNECTOR_DEPENDENCIES)]
+        needed = [jar for jar in _dependencies(connector, folder) if jar.name.startswith(CONNECTOR_DEPENDENCIES)]
         download("Spark's Kafka connector", [connector, *needed], folder)
 
     try:
@@ -56,27 +56,20 @@ def download(title: str, artifacts: Sequence[Artifact], folder: Path) -> None:
         Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress,
         ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool,
     ):
-        jars = progress.track(pool.map(_jar, artifacts), total=len(artifacts), description=title)
-        for jar, artifact in zip(jars, artifacts, strict=True):
-            (folder / f"{artifact.name}-{artifact.version}.jar").write_bytes(jar)
+        jars = pool.map(partial(_fetch_jar, folder=folder), artifacts)
+        list(progress.track(jars, total=len(artifacts), description=title))
 
 
-def _jar(artifact: Artifact) -> bytes:
-    jar = _fetch(artifact.path("jar"))
-    if artifact.sha256:
-        intact = hashlib.sha256(jar).hexdigest() == artifact.sha256
-    else:
-        intact = _fetch(artifact.path("jar.sha1")).lower().startswith(hashlib.sha1(jar).hexdigest().encode())
-    if not intact:
-        raise _failure(artifact.path("jar"), "its checksum is wrong")
-    return jar
+def _fetch_jar(artifact: Artifact, folder: Path) -> Path:
+    digest = artifact.sha256 or "sha1:" + _fetch(artifact.path("jar.sha1"), folder).read_text("latin-1")[:40]
+    return _fetch(artifact.path("jar"), folder, digest)
 
 
-def _dependencies(artifact: Artifact) -> list[Artifact]:
+def _dependencies(artifact: Artifact, folder: Path) -> list[Artifact]:
     try:
-        pom = ElementTree.fromstring(_fetch(artifact.path("pom")))
+        pom = ElementTree.parse(_fetch(artifact.path("pom"), folder))
     except ElementTree.ParseError as error:
-        raise _failure(artifact.path("pom"), "the answer is no POM") from error
+        raise _failure(artifact.path("pom"), "the response is not a POM") from error
     return [
         Artifact(*(entry.findtext(f"{{*}}{tag}", "") for tag in ("groupId", "artifactId", "version")))
         for entry in pom.iterfind("{*}dependencies/{*}dependency")
@@ -84,20 +77,20 @@ def _dependencies(artifact: Artifact) -> list[Artifact]:
     ]
 
 
-def _fetch(path: str) -> bytes:
+def _fetch(path: str, folder: Path, digest: str | None = None) -> Path:
+    import pooch
     import requests
-    from requests.adapters import HTTPAdapter, Retry
 
-    with requests.Session() as session:
-        session.mount("https://", HTTPAdapter(max_retries=Retry(2, backoff_factor=0.5, status_forcelist=(502, 503))))
-        try:
-            response = session.get(f"{maven_mirror()}/{path}", timeout=TIMEOUT_SECONDS)
-        except requests.RequestException as error:
-            # Only the kind of error, because its text can hold the mirror's password.
-            raise _failure(path, type(error).__name__) from None
-    if not response.ok:
-        raise _failure(path, f"HTTP status {response.status_code}")
-    return response.content
+    pooch.get_logger().disabled = True  # It logs URLs, and the mirror's may hold a password.
+    name = Path(path).name
+    repository = pooch.Pooch(folder, "", {name: digest}, {name: f"{maven_mirror()}/{path}"}, retry_if_failed=RETRIES)
+    try:
+        return Path(repository.fetch(name, downloader=pooch.HTTPDownloader(chunk_size=1 << 20)))
+    except requests.RequestException as error:
+        cause = type(error).__name__ if error.response is None else f"HTTP status {error.response.status_code}"
+        raise _failure(path, cause) from None  # The error's own text may hold the password.
+    except ValueError as error:
+        raise _failure(path, "its checksum is wrong") from error
 
 
 def _failure(path: str, cause: str) -> UserError:

@@ -36,7 +36,7 @@ class Partition(NamedTuple):
 
     @property
     def source(self) -> str:
-        """What offsets belong to. A recreated topic is another source."""
+        """The name under which offsets are stored. It has the topic's id, so a recreated topic starts afresh."""
         return f"{self.topic}/{self.topic_id}/{self.number}"
 
     @property

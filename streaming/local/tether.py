@@ -1,6 +1,6 @@
 """Processes and folders that cannot outlive this process, however it ends.
 
-Each is watched by a shell that reads a pipe from us. The kernel closes that pipe even when we are killed outright.
+Each is watched by a shell that reads a pipe from us. The kernel closes that pipe even when we are killed with SIGKILL.
 """
 
 import shutil
@@ -16,7 +16,7 @@ class Tethered:
 
     def __init__(self, command: Sequence[str | Path], log: Path, environment: Mapping[str, str] | None = None) -> None:
         self._log = log
-        self._watcher = _when_we_end("kill -9 0")
+        self._watcher = _run_at_exit("kill -9 0")
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 command,
@@ -34,11 +34,11 @@ class Tethered:
     def last_words(self, lines: int = 15) -> str:
         return "\n".join(self._log.read_text(errors="replace").splitlines()[-lines:])
 
-    def stop(self, patience_seconds: float = 30) -> None:
+    def stop(self, timeout_seconds: float = 30) -> None:
         self.process.terminate()
         try:
             with suppress(subprocess.TimeoutExpired):
-                self.process.wait(patience_seconds)
+                self.process.wait(timeout_seconds)
         finally:
             self.kill()
 
@@ -53,7 +53,7 @@ class Tethered:
 def scratch_folder() -> Iterator[Path]:
     folder = tempfile.mkdtemp(prefix="interests-")
     # The pause lets the servers that write there die first.
-    watcher = _when_we_end('[ ! -d "$1" ] || { sleep 1; rm -rf -- "$1"; }', folder)
+    watcher = _run_at_exit('[ ! -d "$1" ] || { sleep 1; rm -rf -- "$1"; }', folder)
     try:
         yield Path(folder)
     finally:
@@ -61,7 +61,7 @@ def scratch_folder() -> Iterator[Path]:
         watcher.communicate()
 
 
-def _when_we_end(script: str, *arguments: str) -> subprocess.Popen[bytes]:
+def _run_at_exit(script: str, *arguments: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; read -r _; {script}", "interests-tether", *arguments],
         stdin=subprocess.PIPE,
