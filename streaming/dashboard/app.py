@@ -106,7 +106,7 @@ class Dashboard:
         return _json()
 
     def _classifier(self) -> Classifier:
-        """Of the current version, as the stream's is."""
+        """The folder's current version, which the stream also follows."""
         if not self._model:
             raise UserError("Start the dashboard with --model to try queries.")
         version = ModelFolder(self._model).current_version()

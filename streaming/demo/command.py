@@ -30,7 +30,7 @@ from streaming.local.tether import Tethered, scratch_folder
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 TICK_SECONDS = 0.1
 
 
@@ -45,7 +45,7 @@ def demo(*, once: bool = False, downloads: Flags[DownloadSettings] = DownloadSet
     downloads.export()
     exit_on_signals()
     spark = installed_spark()
-    spark.java()  # Downloads come first, where their progress shows.
+    spark.java()  # Download here, where progress is visible: the commands' output goes to log files.
     spark.connector()
 
     with scratch_folder() as folder, ExitStack() as at_exit:
@@ -72,7 +72,7 @@ def demo(*, once: bool = False, downloads: Flags[DownloadSettings] = DownloadSet
         _wait_for(lambda: bool((beat := client.status()) and beat.records >= len(opening_searches())), check_running)
         print(commands.finish(commands.start("show", *USERS, *redis)), flush=True)
         if once:
-            return _verdict(wrong_profiles(client, Classifier(str(model))))
+            return _exit_status(wrong_profiles(client, Classifier(str(model))))
         _go_live(stack.kafka.address, RedisSettings(redis=stack.redis.url), str(model), check_running)
     return 0
 
@@ -89,7 +89,7 @@ def wrong_profiles(client: Client, classifier: Classifier) -> list[str]:
     return problems
 
 
-def _verdict(problems: list[str]) -> int:
+def _exit_status(problems: list[str]) -> int:
     for problem in problems:
         log.error("%s", problem)
     if not problems:
@@ -118,11 +118,11 @@ def _go_live(kafka: str, store: RedisSettings, model: str, check_running: Callab
 
 
 def _wait_for(done: Callable[[], bool], check_running: Callable[[], None]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not done():
         check_running()
         if time.monotonic() > deadline:
-            raise UserError(f"The stream did not take up the searches within {PATIENCE_SECONDS} s.")
+            raise UserError(f"The stream did not read the searches within {TIMEOUT_SECONDS} s.")
         time.sleep(TICK_SECONDS)
 
 
@@ -141,7 +141,7 @@ class _Commands:
         return child
 
     def finish(self, child: Tethered) -> str:
-        """The end of what the command printed."""
+        """Wait for the command, and return the last lines that it printed."""
         while child.running:  # Once Polars is imported, Ctrl-C no longer ends a wait for a process.
             time.sleep(TICK_SECONDS)
         if status := child.process.returncode:

@@ -23,7 +23,7 @@ def opening_searches() -> list[tuple[str, str]]:
 
 
 def crowd_searches(seconds: float, span: float) -> list[tuple[str, str]]:
-    """What other users search for during `span` seconds. The rate swells and ebbs, and some topics are more popular."""
+    """What other users search for during `span` seconds. The rate rises and falls, and some topics are more popular."""
     rate = 200 + 90 * math.sin(seconds / 9) + 40 * math.sin(seconds / 2.3)
     popularity = [1 / (rank + 3) if category else 0.1 for rank, category in enumerate(QUERIES)]
     topics = random.choices(list(QUERIES.values()), popularity, k=round(rate * span))

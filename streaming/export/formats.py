@@ -25,8 +25,8 @@ SHEET_ROWS = 1_048_576
 
 _UPDATED_AT = pl.col("updated_at").cast(pl.Datetime("ms", "UTC"))
 _UPDATED_AT_TEXT = _UPDATED_AT.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
-# What a spreadsheet would run, or would turn into a number, a date, a time, a truth value or an error.
-_NOT_KEPT = (
+# What a spreadsheet would run, or would turn into a number, a date, a time, a boolean or an error.
+_CHANGED_BY_SPREADSHEETS = (
     r"(?i)^[=+\-@'#\s＝＋－＠]|^(true|false)$"
     r"|^([\d\s.,:/%()+\-\p{Sc}年月日时分秒]|\de[+-]?\d|\dt\d|[ap]m?\b|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)+$"
 )
@@ -46,9 +46,8 @@ def write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
 def write_csv(batches: Iterator[pl.DataFrame], path: Path, exact: bool) -> None:
     """A CSV has no types, so an apostrophe goes before any text that a spreadsheet would not keep as it is."""
     texts = pl.col("user_id", "category", "model")
-    guarded = (
-        texts if exact else pl.when(texts.str.contains(_NOT_KEPT)).then(texts.str.replace("^", "'")).otherwise(texts)
-    )
+    at_risk = texts.str.contains(_CHANGED_BY_SPREADSHEETS)
+    guarded = texts if exact else pl.when(at_risk).then(texts.str.replace("^", "'")).otherwise(texts)
     with path.open("wb") as file:
         if not exact:
             file.write(codecs.BOM_UTF8)  # Without it, Excel garbles Chinese.
