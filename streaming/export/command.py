@@ -19,6 +19,7 @@ from interests.flags import Flags
 from interests.profiles.connection import explained
 from interests.profiles.profile import Profile, epoch_ms
 from interests.settings import RedisSettings
+from interests.urls import without_password
 from streaming.export.formats import SCHEMA, write_csv, write_parquet, write_xlsx
 
 BATCH_ROWS = 50_000
@@ -72,17 +73,17 @@ def export(
             filesystem.put_file(str(draft), path)
     if not audience.read:
         log.warning("Redis holds no profile under the prefix %r.", store.prefix)
-    elif unknown := audience.categories - audience.met:
-        log.warning("No profile has %s. They have: %s", ", ".join(sorted(unknown)), ", ".join(sorted(audience.met)))
-    print(f"Wrote {audience.chosen:,} of {audience.read:,} profiles to {out}.")
+    elif unknown := audience.categories - audience.seen:
+        log.warning("No profile has %s. They have: %s", ", ".join(sorted(unknown)), ", ".join(sorted(audience.seen)))
+    print(f"Wrote {audience.chosen:,} of {audience.read:,} profiles to {without_password(out)}.")
 
 
 def once_each(batches: Iterable[list[tuple[str, Profile]]]) -> Iterator[tuple[str, Profile]]:
-    """SCAN may repeat a key. The users met are kept in a temporary database, which spills to disk."""
-    with closing(sqlite3.connect("")) as met:
-        met.execute("CREATE TABLE users (id TEXT PRIMARY KEY) WITHOUT ROWID")
+    """SCAN may repeat a key. The users seen are kept in a temporary database, which spills to disk."""
+    with closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE users (id TEXT PRIMARY KEY) WITHOUT ROWID")
         for batch in batches:
-            yield from (row for row in batch if met.execute("INSERT OR IGNORE INTO users VALUES (?)", row[:1]).rowcount)
+            yield from (one for one in batch if seen.execute("INSERT OR IGNORE INTO users VALUES(?)", one[:1]).rowcount)
 
 
 @dataclass
@@ -93,14 +94,14 @@ class Audience:
     now_ms: int
     read: int = 0
     chosen: int = 0
-    met: set[str] = field(default_factory=set)
+    seen: set[str] = field(default_factory=set)
 
     def batches(self, profiles: Iterable[tuple[str, Profile]]) -> Iterator[pl.DataFrame]:
         """The chosen users, in SCHEMA. There is always a last batch, if only an empty one."""
         rows = []
         for user, profile in profiles:
             self.read += 1
-            self.met.update(interest.category for interest in profile.top)
+            self.seen.update(interest.category for interest in profile.top)
             best = next((one for one in profile.top if not self.categories or one.category in self.categories), None)
             category, score = (best.category, best.score) if best else (None, 0.0)
             weight = profile.weight_at(self.now_ms)
