@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import fsspec
 
 from interests.errors import UserError
-from interests.runtime.cache import without_password
+from interests.urls import without_password
 
 
 class Folder:

@@ -1,7 +1,6 @@
 """The user's cache of downloaded programs, and the mirrors that fill it."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -38,10 +37,6 @@ def maven_mirror() -> str:
 
 def conda_mirror() -> str:
     return os.environ.get("INTERESTS_CONDA_MIRROR") or "conda-forge"
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def cache_folder() -> Path:

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from interests.errors import UserError
-from interests.runtime.cache import cache_folder, cached, conda_mirror, without_password
+from interests.runtime.cache import cache_folder, cached, conda_mirror
+from interests.urls import without_password
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from interests.errors import UserError
-from interests.runtime.cache import cached, maven_mirror, without_password
+from interests.runtime.cache import cached, maven_mirror
+from interests.urls import without_password
 
 log = logging.getLogger(__name__)
 
