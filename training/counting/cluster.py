@@ -10,7 +10,6 @@ from scipy import sparse
 
 from interests.files.problems import Problems
 from interests.model.features import Features
-from interests.spark.installation import spark_settings, submitted
 from training.corpus.parts import Corpus, Part, read
 from training.counting.tally import Tally, tally
 
@@ -21,17 +20,10 @@ TASK_BYTES = 256 << 20  # A task's result is a table of sums, so few large tasks
 MAX_DIRECT_RESULTS = 8
 
 
-@contextlib.contextmanager
-def spark_context(name: str) -> Iterator["SparkContext"]:
-    """No SQL session: these jobs do not need one, and it takes seconds to start."""
-    from pyspark import SparkConf, SparkContext
+def spark_context(name: str) -> contextlib.AbstractContextManager["SparkContext"]:
+    from interests.spark import session
 
-    context = SparkContext.getOrCreate(SparkConf().setAppName(name).setAll(list(spark_settings(sql=False).items())))
-    try:
-        yield context
-    finally:
-        if submitted():  # A JVM of our own exits with this process, a second sooner than it would stop.
-            context.stop()
+    return session.spark_context(name)
 
 
 def tally_corpus(context: "SparkContext", corpus: Corpus, features: Features, sample_rows: int) -> Tally:
