@@ -18,13 +18,16 @@ from interests.errors import RetryableError, UserError
 COMMANDS = {
     "demo": ("streaming.demo.command:demo", "all", "Train, stream and show profiles on a local stack."),
     "local": ("streaming.local.command:local", "jobs", "Run a Kafka broker and Redis on loopback."),
-    "train": ("training.commands.train:train", "spark", "Fit and publish a model version."),
+    "train": ("training.commands.train:train", "jobs", "Fit and publish a model version."),
     "evaluate": ("training.commands.evaluate:evaluate", "jobs", "Score a model on labelled data."),
+    "review": ("training.review.command:review", "jobs", "See how a model does on a log, and pick queries to label."),
     "classify": ("interests.classify:classify", "model", "Classify queries, with no JVM."),
-    "tfidf": ("training.tfidf.command:tfidf", "spark", "Export TF-IDF vectors or keywords."),
-    "model": ("training.commands.versions:app", "model", "List model versions, or switch to one."),
-    "stream": ("streaming.commands.stream:stream", "spark", "Turn searches in Kafka into profiles in Redis."),
-    "backfill": ("streaming.backfill.command:backfill", "spark", "Fold a historical search log into profiles."),
+    "tfidf": ("training.tfidf.command:tfidf", "jobs", "Export TF-IDF vectors or keywords."),
+    "model": ("training.commands.versions:app", "model", "List model versions, compare two, or switch to one."),
+    "stream": ("streaming.commands.stream:stream", "jobs", "Turn searches in Kafka into profiles in Redis."),
+    "backfill": ("streaming.backfill.command:backfill", "jobs", "Fold a historical search log into profiles."),
+    "rebuild": ("streaming.rebuild.command:rebuild", "jobs", "Recompute every profile from logs and Kafka."),
+    "peek": ("streaming.commands.peek:peek", "jobs", "Show how a topic's newest records are read."),
     "send": ("streaming.commands.send:send", "jobs", "Produce a search log to Kafka."),
     "show": ("streaming.commands.show:show", "all", "Print users' profiles."),
     "forget": ("streaming.commands.forget:forget", "jobs", "Erase users' profiles."),
@@ -33,12 +36,14 @@ COMMANDS = {
     "dashboard": ("streaming.dashboard.command:dashboard", "dashboard", "Serve the live dashboard."),
     "doctor": ("streaming.commands.doctor:doctor", "jobs", "Check Java, Spark, Kafka, Redis and the model."),
 }
+EXTRA_OF_PACKAGE = {"pyspark": "spark", "py4j": "spark", "openai": "llm", "gssapi": "kerberos"}
 NEAR_MISS = 0.87
 OWN_PACKAGES = ("interests", "streaming", "training")
 
 app = App(
     name="interests",
     help="Turn what people search for into what they care about, live.",
+    version_flags=(),  # Or it would be taken after any command, and exit with 0. `main` answers it.
     default_parameter=Parameter(negative=()),
     result_action="return_value",
     exit_on_error=False,
@@ -82,6 +87,11 @@ def _from_file(path: Path, command: App, names: tuple[str, ...], arguments: Argu
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status: 2 for a user's mistake."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments) == ["--version"]:
+        from importlib.metadata import version
+
+        print(version("query-interests"))
+        sys.exit(0)
     app.config = []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in OWN_PACKAGES:
@@ -95,6 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not missing or missing in OWN_PACKAGES:
             raise
         extra = next((COMMANDS[word][1] for word in arguments if word in COMMANDS), "all")
+        extra = EXTRA_OF_PACKAGE.get(missing, extra)
         message = f"This command needs the package {missing}. Install it with: pip install 'query-interests[{extra}]'"
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains again.
