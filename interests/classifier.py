@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from interests.errors import UserError
+from interests.model.categories import REASONS, Reason
 from interests.model.explanation import evidence
 from interests.model.scoring import best
 from interests.model.versions import ModelFolder
@@ -32,6 +33,10 @@ class Classification(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     abstained: bool
     words: tuple[Word, ...] | None = None
     """With `explain`: the words that spoke most for the best category, as the model folded them."""
+    reason: Reason | None = None
+    """Why the model abstains: it knows none of the terms, it is not sure enough, or the category is excluded."""
+    parent: str | None = None
+    """The answer, where the model is sure of a parent and of none of its categories."""
 
 
 class Classifier:
@@ -48,17 +53,20 @@ class Classifier:
         if top < 1:
             raise UserError("top must be 1 or more.")
         queries = list(queries)
-        probabilities, abstained = self.model.score(queries, min_confidence)
-        names = np.array(self.model.categories, object)
-        if self.model.excluded:
-            probabilities[:, [name in self.model.excluded for name in names]] = -1
+        taxonomy = self.model.taxonomy
+        probabilities, answers, _ = self.model.decide(queries, min_confidence)
+        taxonomy.without_excluded(probabilities)[:, taxonomy.excluded] = -1
+        names = np.array(taxonomy.categories, object)
+        reasons = np.array([None] * len(taxonomy.names) + [*REASONS], object)[answers].tolist()
+        parents = np.array([None] * len(names) + [*taxonomy.names[len(names) :]] + [None] * len(REASONS), object)
         words = self._deciding_words(queries, probabilities.argmax(axis=1)) if explain else [None] * len(queries)
         ranks = []
         for _ in range(min(top, len(names) - len(self.model.excluded))):
             columns, values = best(probabilities)
             probabilities[np.arange(len(columns)), columns] = -1
             ranks.append(map(Category, names[columns].tolist(), values.astype(float).round(6).tolist()))
-        return list(map(Classification, queries, zip(*ranks, strict=True), abstained.tolist(), words))
+        fields = zip(*ranks, strict=True), (answers < 0).tolist(), words, reasons, parents[answers].tolist()
+        return list(map(Classification, queries, *fields))
 
     def _deciding_words(self, queries: Sequence[str], columns: np.ndarray) -> Sequence[tuple[Word, ...] | None]:
         ranked = (sorted(words.items(), key=lambda pair: -pair[1]) for words in evidence(self.model, queries, columns))

@@ -75,9 +75,10 @@ def _lines(encoding: str) -> Iterator[Sequence[str]]:
 
 
 def _as_text(result: Classification) -> bytes:
-    """The query, its category or a dash, the probabilities and the deciding words, with tabs between."""
+    """The query, its category or a dash, the probabilities, the deciding words and why it abstains, between tabs."""
     ranking = "  ".join([f"{entry.category} {entry.probability:.2f}" for entry in result.top])
-    line = f"{' '.join(result.query.split())}\t{'-' if result.abstained else result.top[0].category}\t{ranking}"
+    answer = "-" if result.abstained else result.parent or result.top[0].category
+    line = f"{' '.join(result.query.split())}\t{answer}\t{ranking}"
     if result.words is not None:
         line += "\t" + "  ".join([f"{word.word} {word.weight:+.1f}" for word in result.words])
-    return line.encode()
+    return (f"{line}\t{result.reason}" if result.reason else line).encode()

@@ -36,6 +36,13 @@ class Terms(NamedTuple):
         count = self.words + punctuation * self.punctuation
         return zip(*(column[:count].tolist() for column in (self.rows, self.starts, self.ends)), strict=True)
 
+    def hashes(self) -> np.ndarray:
+        data = self.text.encode()
+        # Where each character starts: at every byte that does not continue one.
+        offsets = np.flatnonzero((np.frombuffer(data + b"\0", np.uint8) & 0xC0) != 0x80)
+        starts = offsets[self.starts]
+        return hashing.murmur(data, starts, offsets[self.ends] - starts)
+
 
 class SparseRows(NamedTuple):
     """The three arrays of a SciPy CSR matrix, which may stand in for it. SciPy takes long to import and to set up."""
@@ -62,11 +69,23 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     punctuation: bool = msgspec.field(default=False, name="marks")
     """Punctuation and symbols that touch a Han character count as characters, so that 《 can speak for a title."""
 
-    def counts(self, texts: Sequence[str]) -> "sparse.csr_array":
-        """How often each bucket occurs in each text: float32, a row per text, with ascending indices."""
+    def counts(self, texts: Sequence[str], signatures: np.ndarray | None = None) -> "sparse.csr_array":
+        """How often each bucket occurs in each text: float32, a row per text, with ascending indices.
+
+        The terms are also added to `signatures`, which has an entry for every bucket.
+        """
         from scipy import sparse
 
-        parts = [self.count(self.terms(texts[c]), c.stop - c.start).matrix(self.size) for c in chunks(texts)]
+        parts = []
+        for chunk in chunks(texts):
+            terms = self.terms(texts[chunk])
+            hashes = terms.hashes()
+            buckets = hashing.to_buckets(hashes, self.size)
+            if signatures is not None:
+                own = hashing.signatures(hashes)
+                new = np.flatnonzero(own & ~signatures.take(buckets))
+                np.bitwise_or.at(signatures, buckets[new], own[new])
+            parts.append(self.count(terms, buckets, chunk.stop - chunk.start).matrix(self.size))
         return sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, self.size), dtype=np.float32)
 
     def words(self, texts: Sequence[str]) -> list[list[str]]:
@@ -107,22 +126,20 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept), len(punctuation))
 
     def buckets(self, terms: Terms) -> np.ndarray:
-        data = terms.text.encode()
-        # Where each character starts: at every byte that does not continue one.
-        offsets = np.flatnonzero((np.frombuffer(data + b"\0", np.uint8) & 0xC0) != 0x80)
-        starts = offsets[terms.starts]
-        return hashing.buckets(data, starts, offsets[terms.ends] - starts, self.size)
+        return hashing.to_buckets(terms.hashes(), self.size)
 
-    def count(self, terms: Terms, rows: int) -> SparseRows:
+    def count(self, terms: Terms, buckets: np.ndarray, rows: int) -> SparseRows:
         """Beside n-grams a word counts twice, as it says more than characters that merely stand together."""
-        keys = terms.rows << 32 | self.buckets(terms)
+        keys = terms.rows << 32 | buckets
         if not self.plain:
             keys = np.concatenate([keys, keys[: terms.words]])
         keys.sort()
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+        changes = np.ones(len(keys) + 1, bool)
+        changes[1:-1] = keys[1:] != keys[:-1]
+        firsts = changes.nonzero()[0]
         keys = keys[firsts[:-1]]
         bounds = keys.searchsorted(np.arange(rows + 1) << 32).astype(np.int32)
-        return SparseRows(np.diff(firsts).astype(np.float32), keys.astype(np.int32), bounds)
+        return SparseRows((firsts[1:] - firsts[:-1]).astype(np.float32), keys.astype(np.int32), bounds)
 
     def frequencies(self, counts: SparseRows) -> np.ndarray:
         """The TF of each entry of `counts`. A term's second occurrence says less than its first."""
@@ -136,6 +153,8 @@ def inverse_document_frequency(frequencies: np.ndarray, documents: float) -> np.
 
 def chunks(texts: Sequence[str]) -> Iterator[slice]:
     """Runs of texts with about CHUNK_CHARACTERS in each."""
+    if 0 < len(texts) < 100 and sum(map(len, texts)) < CHUNK_CHARACTERS:  # A few queries: spare the array calls.
+        return iter([slice(0, len(texts))])
     ends = (np.fromiter(map(len, texts), np.intp, len(texts)) + 1).cumsum()
     firsts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
     return itertools.starmap(slice, itertools.pairwise([*firsts, len(texts)]))

@@ -11,7 +11,12 @@ _TAIL_MASKS = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF], np.uint32)
 
 
 def buckets(data: bytes, starts: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
-    """The bucket, from 0 to `size` - 1, of each span of `data`."""
+    """The bucket of each span of `data`."""
+    return to_buckets(murmur(data, starts, lengths), size)
+
+
+def murmur(data: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The hash of each span of `data`, as uint32."""
     block_at = np.ndarray(len(data) + 1, "<u4", data + bytes(4), strides=(1,)).copy()
     hashes = np.full(len(starts), SEED, np.uint32)
     done = 0
@@ -26,8 +31,34 @@ def buckets(data: bytes, starts: np.ndarray, lengths: np.ndarray, size: int) -> 
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         hashes ^= hashes >> shift
         hashes *= np.uint32(factor)
-    signed = (hashes ^ (hashes >> 16)).view(np.int32)
+    return hashes ^ (hashes >> 16)
+
+
+def to_buckets(hashes: np.ndarray, size: int) -> np.ndarray:
+    """From 0 to `size` - 1."""
+    signed = hashes.view(np.int32)
     return signed - signed // size * size  # The non-negative modulo; NumPy divides far faster than it takes `%`.
+
+
+def signatures(hashes: np.ndarray) -> np.ndarray:
+    """The top 12 bits of each hash, which 2^20 buckets do not use, beside their complement.
+
+    A bucket's signature is the OR of its terms'. A term with a bit outside it is none of them: that finds all but 1 in
+    4,096 of the strangers in a bucket of one term, and 97% of those in a bucket of two.
+    """
+    top = hashes >> 20
+    return top << 12 | top ^ 0xFFF
+
+
+def text_keys(buckets: np.ndarray, counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row of a sparse matrix of term counts. A row with no terms gets 0."""
+    mixed = (buckets.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(29)
+    mixed *= mixed | np.uint64(1)
+    mixed *= counts.astype(np.uint64)
+    totals = np.zeros(len(mixed) + 1, np.uint64)
+    mixed.cumsum(out=totals[1:])
+    return totals[bounds[1:]] - totals[bounds[:-1]]
 
 
 def _scramble(blocks: np.ndarray) -> np.ndarray:

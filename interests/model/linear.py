@@ -6,28 +6,39 @@ import secrets
 import time
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
 from interests.errors import UserError
-from interests.model.features import Features, SparseRows, chunks
-from interests.model.scoring import Calibration, Vectors, best, softmax, vectorise
-from interests.model.text import phrases
+from interests.model import hashing
+from interests.model.categories import Taxonomy
+from interests.model.features import Features, SparseRows, Terms, chunks
+from interests.model.scoring import Calibration, Vectors, bias_inputs, softmax, vectorise
+from interests.model.text import phrases, tidy_spaces
 
 if TYPE_CHECKING:
     import polars
 
-FORMAT = 1
-_ARRAYS = ("buckets", "idf", "weights", "bias")
+FORMAT = 2
+_ARRAYS = ("buckets", "idf", "weights", "bias", "signatures", "exact_keys", "exact_columns")
 
 
 class Scores(NamedTuple):
     probabilities: np.ndarray
     """float32, a row per query and a column per category. Rows sum to 1; excluded categories hold 0."""
     abstained: np.ndarray
+
+
+class Decisions(NamedTuple):
+    probabilities: np.ndarray
+    """As in `Scores`, but excluded categories keep their shares."""
+    answers: np.ndarray
+    """A place in the taxonomy's `names`, or a negative number for the reason to abstain."""
+    exact: np.ndarray
+    """Whether the query is a pin, a keyword or a labelled text, and so was looked up."""
 
 
 def _new_version() -> str:
@@ -57,6 +68,12 @@ class Model:
     idf: np.ndarray
     weights: np.ndarray
     bias: np.ndarray
+    """A row for each of `bias_inputs`."""
+    signatures: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """Of the terms that training saw in each of `buckets`. With none, every term in those buckets counts as seen."""
+    exact_keys: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """The sorted `text_keys` of keywords and labelled texts. `exact_columns` has their categories."""
+    exact_columns: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
 
     @property
     def version(self) -> str:
@@ -82,58 +99,93 @@ class Model:
     def row_of(self) -> np.ndarray:
         return table_rows(self.buckets, self.features.size)
 
+    @functools.cached_property
+    def taxonomy(self) -> Taxonomy:
+        return Taxonomy(self.categories, self.excluded)
+
+    @functools.cached_property
+    def _forbidden_bits(self) -> np.ndarray:
+        """For every bucket, the signature bits that none of its terms has."""
+        bits = np.zeros(self.features.size, np.uint32)
+        bits[self.buckets[: len(self.signatures)]] = ~self.signatures
+        return bits
+
     def idf_table(self) -> np.ndarray:
         """The IDF of every bucket, seen or not."""
-        return self.idf[self.row_of]
+        return self.idf[self.row_of[:-1]]
 
     def score(self, queries: "Sequence[str] | polars.Series", min_confidence: float | None = None) -> Scores:
         """Score each query on its own.
 
-        A query abstains if the model knows none of its terms, if its best category is excluded, or if that category's
-        probability is under `min_confidence`, which by default is the model's own threshold.
+        A query abstains if the model knows none of its terms, if its best category is excluded, or if neither that
+        category nor a parent reaches `min_confidence`, which by default is the model's own threshold.
         """
+        probabilities, answers, _ = self.decide(queries, min_confidence)
+        return Scores(self.taxonomy.without_excluded(probabilities), answers < 0)
+
+    def decide(self, queries: "Sequence[str] | polars.Series", min_confidence: float | None = None) -> Decisions:
+        """Like `score`, with each query's answer or its reason to abstain."""
         check_confidence(min_confidence)
         texts = queries if isinstance(queries, Sequence) else queries.to_list()
-        scores = Scores(np.empty((len(texts), len(self.categories)), np.float32), np.empty(len(texts), bool))
+        shape = len(texts), len(self.categories)
+        whole = Decisions(np.empty(shape, np.float32), np.empty(len(texts), int), np.empty(len(texts), bool))
         for chunk in chunks(texts):
-            part = texts[chunk]
-            counts = self.features.count(self.features.terms(part), len(part))
-            scores.probabilities[chunk], scores.abstained[chunk] = self.score_counts(counts, min_confidence, part)
-        return scores
+            terms = self.features.terms(texts[chunk])
+            counts = self.features.count(terms, self.term_buckets(terms), chunk.stop - chunk.start)
+            for array, part in zip(whole, self.decide_counts(counts, min_confidence, terms.text), strict=True):
+                array[chunk] = part
+        return whole
 
-    def score_counts(
-        self, counts: SparseRows, min_confidence: float | None = None, texts: Sequence[str] = ()
-    ) -> Scores:
-        """Score term counts. Pins apply only where the `texts` are given too."""
+    def decide_counts(self, counts: SparseRows, min_confidence: float | None = None, text: str = "") -> Decisions:
+        """Decide on term counts. Pins apply only where their `text`, a line for each row, is given too."""
         vectors = self.vectorise(counts)
-        logits, unknown = self.logits(vectors), vectors.known == 0
-        for row, phrase in enumerate(phrases(texts) if self.header.pins else ()):
-            if phrase in self.header.pins:
-                logits[row], unknown[row] = -1e4, False
-                logits[row, self.categories.index(self.header.pins[phrase])] = 0
-        probabilities = softmax(logits)
-        columns, confidence = best(probabilities)
-        abstained = unknown | (confidence < (self.min_confidence if min_confidence is None else min_confidence))
-        if self.excluded:
-            excluded = np.array([category in self.excluded for category in self.categories])
-            abstained |= excluded[columns]
-            probabilities = softmax(np.where(excluded, -np.inf, logits))
-        return Scores(probabilities, abstained)
+        probabilities = softmax(self.logits(vectors))
+        columns = self._exact_columns(counts, text)
+        exact = columns >= 0
+        probabilities[exact] = 0
+        probabilities[exact, columns[exact]] = 1
+        threshold = self.min_confidence if min_confidence is None else min_confidence
+        return Decisions(
+            probabilities, self.taxonomy.decide(probabilities, (vectors.known == 0) & ~exact, threshold), exact
+        )
+
+    def term_buckets(self, terms: Terms) -> np.ndarray:
+        """Each term's bucket. An unseen term that falls in a seen one's is moved past the last bucket."""
+        hashes = terms.hashes()
+        buckets = hashing.to_buckets(hashes, self.features.size)
+        strangers = hashing.signatures(hashes) & self._forbidden_bits.take(buckets)
+        buckets[strangers.nonzero()] += self.features.size
+        return buckets
 
     def vectorise(self, counts: SparseRows) -> Vectors:
-        return vectorise(self.features.frequencies(counts), self.row_of.take(counts.indices), counts.indptr, self.idf)
+        rows = self.row_of.take(counts.indices, mode="clip")
+        return vectorise(self.features.frequencies(counts), rows, counts.indptr, self.idf)
 
     def logits(self, vectors: Vectors) -> np.ndarray:
         logits = vectors.dot(self.weights)
         logits *= self.header.calibration.scale(logits, vectors.length, vectors.known)
-        logits += self.bias
+        logits += bias_inputs(vectors.length, vectors.known) @ self.bias
         return logits
+
+    def _exact_columns(self, counts: SparseRows, text: str) -> np.ndarray:
+        """The category of each row that is pinned or that training was given, and -1 for the others."""
+        columns = np.full(len(counts.indptr) - 1, -1)
+        if len(self.exact_keys):
+            keys = hashing.text_keys(counts.indices, counts.data, counts.indptr)
+            places = np.minimum(self.exact_keys.searchsorted(keys), len(self.exact_keys) - 1)
+            columns = np.where(self.exact_keys[places] == keys, self.exact_columns[places], -1)
+        if self.header.pins and text:
+            lines = text.split("\n")
+            for row, phrase in enumerate(phrases(lines) if self.features.plain else map(tidy_spaces, lines)):
+                if phrase in self.header.pins:
+                    columns[row] = self.categories.index(self.header.pins[phrase])
+        return columns
 
     def to_bytes(self) -> bytes:
         """A zip of a JSON header and NumPy arrays, with no pickle."""
-        buffer = io.BytesIO()
+        buffer, header = io.BytesIO(), msgspec.structs.replace(self.header, format=max(self.header.format, FORMAT))
         with zipfile.ZipFile(buffer, "w") as archive:
-            archive.writestr("header.json", msgspec.json.encode(self.header, order="deterministic"))
+            archive.writestr("header.json", msgspec.json.encode(header, order="deterministic"))
             for name in _ARRAYS:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, getattr(self, name), allow_pickle=False)
@@ -146,8 +198,11 @@ class Model:
                 fields = msgspec.json.decode(archive.read("header.json"))
                 if fields["format"] > FORMAT:
                     raise UserError(f"The model has format {fields['format']}, of a later release. Upgrade to use it.")
-                arrays = (np.load(archive.open(f"{name}.npy"), allow_pickle=False) for name in _ARRAYS)
-                return cls(msgspec.convert(fields, Header), *arrays)
+                names = _ARRAYS[:4] if fields["format"] == 1 else _ARRAYS
+                arrays = {name: np.load(archive.open(f"{name}.npy"), allow_pickle=False) for name in names}
+                if fields["format"] == 1:
+                    arrays["bias"] = constant_bias(arrays["bias"])
+                return cls(msgspec.convert(fields, Header), **arrays)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
             raise UserError(f"The model is damaged: {error}.") from error
 
@@ -157,8 +212,13 @@ def check_confidence(min_confidence: float | None) -> None:
         raise UserError("--min-confidence must be between 0 and 1.")
 
 
+def constant_bias(bias: np.ndarray) -> np.ndarray:
+    """A bias that is the same for every text."""
+    return np.stack([bias, np.zeros_like(bias), np.zeros_like(bias)])
+
+
 def table_rows(buckets: np.ndarray, size: int) -> np.ndarray:
-    """For every bucket, its row in a table over `buckets`."""
-    rows = np.zeros(size, np.int32)
+    """For every bucket, its row in a table over `buckets`. One more entry, 0, stands for any number past `size`."""
+    rows = np.zeros(size + 1, np.int32)
     rows[buckets] = np.arange(1, len(buckets) + 1)
     return rows

@@ -44,6 +44,17 @@ class Calibration(msgspec.Struct, frozen=True):
         return scale[:, None]
 
 
+def bias_inputs(length: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """What the rows of a model's bias multiply: 1, how unknown the text is, and how long.
+
+    Categories differ in these as they do in size: homework is long, and a search of no category is often unknown.
+    """
+    inputs = np.ones((len(length), 3), np.float32)
+    inputs[:, 1] = 1 - known
+    inputs[:, 2] = np.log(np.minimum(np.maximum(length / 3, 1 / 3), 2))  # A search's vector is about 3 long.
+    return inputs
+
+
 def vectorise(frequencies: np.ndarray, rows: np.ndarray, bounds: np.ndarray, idf: np.ndarray) -> Vectors:
     """Weigh terms, given as a sparse matrix's three arrays. IDF is taken relative to an unseen term's, the largest."""
     values = frequencies * (idf[rows] / idf[0])

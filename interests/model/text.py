@@ -2,9 +2,11 @@
 
 import functools
 import importlib.metadata
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
+from urllib.parse import unquote_to_bytes
 
 import opencc
 
@@ -12,10 +14,41 @@ from interests.errors import UserError
 
 Segmenter = Literal["rjieba", "jieba"]
 
+# One escape alone proves little, as in `100%cafe`, unless it is a space or punctuation that an encoder would escape.
+_ESCAPED = re.compile(r"(?:%[0-9A-Fa-f]{2}){2}|%(?:2[0-9A-Fa-f]|3[A-Fa-f]|40)")
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+_LATIN = re.compile(r"(?=.*[A-Za-z])[\0-\u017f]*", re.DOTALL)
+
+
+def percent_decoded(text: str) -> str:
+    """A query as it was typed, if a URL's percent-encoding of UTF-8 or GBK is still on it. Other text is left alone."""
+    for _ in range(2):  # A redirect often encodes it again.
+        if "%" not in text or not _ESCAPED.search(text) or _STRAY_PERCENT.search(text):
+            break
+        # An encoder writes a space either as + or as %20. In the second case a + is itself.
+        data = unquote_to_bytes((text if "%20" in text else text.replace("+", " ")).encode(errors="replace"))
+        decoded = _decoded(data, "utf-8")
+        if text.isascii() and decoded is None:
+            decoded = _decoded(data, "gb18030")
+        elif decoded and max(decoded) < "\u0800" and not _LATIN.fullmatch(decoded):
+            decoded = _decoded(data, "gb2312") or decoded  # Some GBK is valid UTF-8 too: 小说 would read as С˵.
+        text = decoded or text
+    return text
+
+
+def _decoded(data: bytes, encoding: str) -> str | None:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        return None
+
 
 def join(texts: Sequence[str]) -> str:
     """One string with a line per text, so that each library is called once a batch and not once a text."""
     joined = "\n".join(texts)
+    if "%" in joined:
+        texts = [percent_decoded(text) if "%" in text else text for text in texts]
+        joined = "\n".join(texts)
     if joined.count("\n") >= len(texts):
         joined = "\n".join([text.replace("\n", " ") for text in texts])
     return joined.encode("utf-8", "replace").decode()  # JSON can carry a lone surrogate, and rjieba raises on one.
@@ -34,7 +67,11 @@ def fold(texts: Sequence[str]) -> str:
 def phrases(texts: Iterable[str]) -> list[str]:
     """Each text folded, with its spacing tidied: the form in which words, keywords and pinned queries are compared."""
     texts = list(texts)
-    return [" ".join(line.split()) for line in fold(texts).split("\n")] if texts else []
+    return list(map(tidy_spaces, fold(texts).split("\n"))) if texts else []
+
+
+def tidy_spaces(text: str) -> str:
+    return " ".join(text.split())
 
 
 @functools.lru_cache(maxsize=4)

@@ -25,13 +25,32 @@ def test_the_classifier_ranks_and_explains_and_never_lists_an_excluded_category(
         Classifier(folder).classify("猫咪")
 
 
+def test_an_abstention_gives_its_reason(folder):
+    results = Classifier(folder).classify(["猫咪", "asdfgh", "猫咪 轿车", "感冒"])
+    assert [result.reason for result in results] == [None, "unknown", "under_threshold", "excluded"]
+
+
+def test_a_query_that_is_sure_of_its_parent_alone_is_answered(tmp_path):
+    lists = {
+        "服饰/女装": "裙子 毛衣",
+        "服饰/男装": "领带 毛衣",
+        "数码/手机": "华为",
+        "数码/电脑": "键盘",
+        "汽车": "轿车",
+    }
+    publish(tmp_path, keywords=[(name, word) for name, words in lists.items() for word in words.split()])
+    results = Classifier(tmp_path).classify(["毛衣", "裙子", "裙子 华为"])
+    assert [(result.abstained, result.parent) for result in results] == [(False, "服饰"), (False, None), (True, None)]
+
+
 def test_standard_input_gets_a_json_line_for_every_line(folder, run):
     lines = "\ufeff猫咪\r\n\nasdfgh\r猫咪\n".encode() + b"\xff\n" + "机票".encode()
     done = run("classify", "--model", folder, "--json", input=lines, text=False)
     results = [json.loads(line) for line in done.stdout.splitlines()]
     assert [result["query"] for result in results] == ["猫咪", "", "asdfgh", "猫咪", "\ufffd", "机票"]
     assert [result["abstained"] for result in results] == [False, True, True, False, True, False]
-    assert all(list(result) == ["query", "top", "abstained"] and len(result["top"]) == 3 for result in results)
+    assert [result.get("reason") for result in results] == [None, "unknown", "unknown", None, "unknown", None]
+    assert list(results[0]) == ["query", "top", "abstained"] and all(len(result["top"]) == 3 for result in results)
     assert list(results[0]["top"][0]) == ["category", "probability"]
     assert b"--encoding" in done.stderr
 
@@ -40,7 +59,7 @@ def test_arguments_get_a_line_of_text_each_without_spark_or_scipy(folder, run):
     done = run("classify", "--model", folder, "--explain", "轿车", "的", env={"PYTHONPROFILEIMPORTTIME": 1})
     answered, abstained = (line.split("\t") for line in done.stdout.splitlines())
     assert answered[:2] == ["轿车", "汽车"] and answered[3].startswith("轿车 +")
-    assert abstained[:2] == ["的", "-"]
+    assert abstained[:2] == ["的", "-"] and abstained[-1] == "unknown"
     assert "numpy" in done.stderr and not any(name in done.stderr for name in ("pyspark", "scipy", "polars"))
 
 

@@ -57,7 +57,8 @@ def measure(model: Model, corpus: Corpus, min_confidence: float | None = None) -
         foreign.update(batch["label"].filter(columns < 0))
         batch = batch.filter(columns >= 0)
         if corpus.vectors:
-            scores = model.score_counts(count_matrix(batch, model.features.size), min_confidence)
+            probabilities, answers, _ = model.decide_counts(count_matrix(batch, model.features.size), min_confidence)
+            scores = probabilities, answers < 0
         else:
             scores = model.score(batch["text"], min_confidence)
         outcomes.add(columns[columns >= 0], *scores)

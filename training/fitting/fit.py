@@ -10,7 +10,7 @@ from scipy import sparse
 
 from interests.errors import UserError
 from interests.model.features import Features
-from interests.model.linear import Header, Model
+from interests.model.linear import Header, Model, constant_bias
 from interests.model.scoring import Calibration
 from interests.model.text import segmenter_version
 from training.counting.counts import Axes, Counts, Estimator
@@ -59,11 +59,12 @@ def _fit_textbook(tally: Tally, features: Features) -> Fit:
     header = _header(axes, Calibration(), _floor(axes, 0.5))
 
     def model(counts: Counts) -> Model:
-        return Model(header, axes.buckets, counts.idf, *naive_bayes.textbook(counts, features.size))
+        weights, log_prior = naive_bayes.textbook(counts, features.size)
+        return Model(header, axes.buckets, counts.idf, weights, constant_bias(log_prior))
 
     documents = holdout.held_out_rows(tally.sample, counts, axes)
     documents = documents[np.flatnonzero(holdout.fold_of(documents) == 0)[: tally.sizes.total() // 2]]
-    probabilities = model(holdout.without(counts, axes, documents, 0)).score_counts(documents.counts).probabilities
+    probabilities = model(holdout.without(counts, axes, documents, 0)).decide_counts(documents.counts).probabilities
     return Fit(model(counts), {"textbook multinomial, smoothing 1": 1}, documents, probabilities)
 
 
@@ -189,7 +190,7 @@ class _Fitting:
             for name, weight in self.tuning.mix.items():
                 weights[start : start + step] += weight * self.tables[name](block)
         header = _header(self.axes, self.tuning.calibration, self.min_confidence)
-        return Model(header, self.axes.buckets, counts.idf, weights, np.zeros(weights.shape[1], np.float32))
+        return Model(header, self.axes.buckets, counts.idf, weights, np.zeros((3, weights.shape[1]), np.float32))
 
 
 def _floor(axes: Axes, sureness: float) -> float:

@@ -33,7 +33,7 @@ class KeywordLists:
         self.labels = [label for label, _ in sorted(listed)]
         self.words = [word for _, word in sorted(listed)]
         terms = features.terms(self.words)
-        self.counts = features.count(terms, len(self.words)).matrix(features.size)
+        self.counts = features.count(terms, features.buckets(terms), len(self.words)).matrix(features.size)
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
         self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
 

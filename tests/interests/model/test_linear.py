@@ -26,7 +26,7 @@ def test_a_score_worked_by_hand():
     calibration = Calibration(length_power=1, known_gain=2, saturation=0.1)
     header = Header(features=features, categories=("pets", "cars"), calibration=calibration)
     weights = np.array([[0, 0], [5, -5]], np.float32)
-    model = Model(header, features.counts(["cat"]).indices, np.array([4, 3], np.float32), weights, np.zeros(2))
+    model = Model(header, features.counts(["cat"]).indices, np.array([4, 3], np.float32), weights, np.zeros((3, 2)))
     # Against the unseen word's 1, "cat" weighs 3/4: the length is 5/4, and 9/25 of its square is known.
     lead = 5 * (3 / 4) / (5 / 4) * math.exp(2 * (9 / 25 - 0.5))
     lead /= 1 + 0.1 * lead
@@ -84,6 +84,6 @@ def test_bytes_give_back_the_same_model(model):
 def test_damaged_bytes_and_a_later_format_are_refused(model):
     with pytest.raises(UserError, match="damaged"):
         Model.from_bytes(model.to_bytes()[:-100])
-    later = dataclasses.replace(model, header=msgspec.structs.replace(model.header, format=2))
+    later = dataclasses.replace(model, header=msgspec.structs.replace(model.header, format=3))
     with pytest.raises(UserError, match="later release"):
         Model.from_bytes(later.to_bytes())
