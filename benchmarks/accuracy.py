@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from training.commands.evaluate import measure
-from training.corpus import CorpusSettings, find_corpus
+from training.corpus.discovery import find_corpus
+from training.corpus.settings import CorpusSettings
 from training.counting.terms import TermSettings
 
 sys.path.append(str(Path(__file__).parents[1]))

@@ -7,7 +7,8 @@ from importlib.resources import files
 import polars as pl
 
 from interests.model.versions import ModelFolder
-from training.corpus import CorpusSettings, find_corpus
+from training.corpus.discovery import find_corpus
+from training.corpus.settings import CorpusSettings
 from training.counting.tally import sample_rows, tally
 from training.counting.terms import TermSettings
 from training.fitting import fit as fitting

@@ -13,8 +13,9 @@ from interests.errors import UserError
 from interests.flags import Flags, ModelPath
 from interests.model.linear import Model
 from interests.model.versions import ModelFolder
-from training.corpus import Corpus, CorpusSettings, find_corpus
-from training.corpus.parts import bare_name
+from training.corpus.discovery import find_corpus
+from training.corpus.parts import Corpus, bare_name
+from training.corpus.settings import CorpusSettings
 from training.corpus.vectors import count_matrix
 from training.report.metrics import Metrics, Outcomes
 

@@ -13,7 +13,9 @@ from interests.errors import UserError
 from interests.flags import Flags, ModelPath
 from interests.model.versions import ModelFolder
 from interests.runtime.cache import DownloadSettings
-from training.corpus import Corpus, CorpusSettings, check_categories, find_corpus, find_unlabelled
+from training.corpus.discovery import find_corpus, find_unlabelled
+from training.corpus.parts import Corpus, check_categories
+from training.corpus.settings import CorpusSettings
 from training.counting.cluster import UnlabelledTexts, spark_context, tally_corpus
 from training.counting.tally import MAX_CATEGORIES, sample_rows
 from training.counting.terms import TermSettings

@@ -118,6 +118,10 @@ def tally(batches: Iterable[pl.DataFrame], features: Features, sample_rows: int)
     return total
 
 
+def count_unlabelled(texts: Sequence[str], features: Features) -> sparse.csr_array:
+    return features.counts(texts)
+
+
 def tally_counts(
     counts: sparse.csr_array,
     features: Features,
