@@ -24,6 +24,7 @@ from kafka import KafkaProducer
 
 from streaming.commands.send import BATCHING, check
 from streaming.events.search_log import LogSettings, find_logs
+from streaming.events.settings import EventSettings
 from streaming.local.broker import Broker
 
 SEARCHES_PER_USER = 10
@@ -79,7 +80,9 @@ def main() -> None:
         ]
         runs: dict[str, Callable[[], object]] = {
             "interests send, whole process": lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL),
-            "  one of its two reads of the log": lambda: check(find_logs([str(path)], LogSettings(), None), False),
+            "  one of its two reads of the log": lambda: check(
+                find_logs([str(path)], LogSettings(), EventSettings()), False
+            ),
             "floor: kafka-python alone": lambda: produce(ready, kafka.address, "searches"),
             "script: csv, json, kafka-python": lambda: produce(scripted_records(path), kafka.address, "searches"),
         }

@@ -21,7 +21,7 @@ csv.field_size_limit(MAX_LINE)
 
 def read_records(file: File, encoding: str, separator: str, span: Span) -> Iterator[tuple[pl.DataFrame, int]]:
     """Blocks of the records that begin in the span, as `line`, `text` and `cells`, each with the last line read."""
-    # A span may begin or end inside a quoted cell. Starting early finds the step, and reading on ends the last record.
+    # A span may begin or end inside a quoted cell, so the lines just before and after it are read too.
     pending = _margin(file, encoding, Span(max(span.start - MAX_RECORD_BYTES, 0), span.start))
     pending = pending.with_columns(pl.col("line") - len(pending))
     last = 0

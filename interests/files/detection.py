@@ -96,6 +96,8 @@ def _parquet(file: File) -> TableSample:
 def _json(file: File, encoding: str, text: str, lines: pl.DataFrame) -> TableSample | None:
     table = Table(file, "json lines", (), encoding)
     texts = json_lines(lines)["text"]
+    if len(texts) > 1 and texts.head(2).str.contains(r"^\s*\[\s*(\{.*\}\s*)?\]\s*$").any() and text.lstrip()[0] in "[{":
+        return TableSample(table, [])  # An array of objects on each line.
     if re.match(r'\s*\[\s*\{\s*"', text):
         table = replace(table, format="json array")
         texts = next(json_records.read_array(file, encoding))["text"].head(SAMPLE_ROWS)
@@ -120,7 +122,7 @@ def _grid(
         return (0, False, False), None
     width = int(rows["filled"].mode().max())  # type: ignore[arg-type]
     named = [sum(role.named_in(cells) for role in roles) for cells in top["cells"].to_list()]
-    # One usual name may as well be a row's value, such as the category "topic": it counts in the first full row only.
+    # A single usual name could be data, such as the category "topic", so it makes a header only of the first full row.
     full = next((at for at, count in enumerate(top["filled"]) if count >= width), 0)
     at = named.index(max(named)) if max(named) > 1 else full
     regular = (rows["filled"].slice(full) == width).sum() >= 0.7 * (len(rows) - full)

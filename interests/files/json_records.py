@@ -50,7 +50,7 @@ def column(objects: Sequence[dict | None], name: str) -> pl.Series:
     values = [item.get(name) if item else None for item in objects]
     if "." in name:
         values = [_nested(item, name) if value is None else value for item, value in zip(objects, values, strict=True)]
-    return pl.Series([value if type(value) is str else _text(value) for value in values], dtype=pl.String)
+    return pl.Series([value if type(value) is str else as_cell(value) for value in values], dtype=pl.String)
 
 
 def _paths(item: dict, depth: int) -> Iterator[str]:
@@ -67,7 +67,7 @@ def _nested(value: Any, path: str) -> Any:
     return value
 
 
-def _text(value: Any) -> str | None:
+def as_cell(value: Any) -> str | None:
     match value:
         case None | []:
             return None

@@ -13,14 +13,15 @@ from typing import Any
 import fsspec
 
 from interests.errors import UserError
+from interests.urls import without_password
 
 READ_AHEAD = 4 << 20  # By default, a look at the head of a file on S3 would fetch 50 MiB.
 # What file managers, Office and Hadoop leave beside the data.
-_LITTER = re.compile(r"\..*|_(SUCCESS|temporary|metadata|common_metadata|_MACOSX)|~\$.*|Thumbs\.db|desktop\.ini")
+_IGNORED_NAMES = re.compile(r"\..*|_(SUCCESS|temporary|metadata|common_metadata|_MACOSX)|~\$.*|Thumbs\.db|desktop\.ini")
 
 
 class DamagedFile(UserError):
-    """A file cannot be read to its end. A failing disk or network is another matter: Spark retries those."""
+    """A file's content is broken. Not raised for a disk or network error, which Spark retries."""
 
     def __init__(self, file: "File", cause: object) -> None:
         super().__init__(f"Cannot read {file}: {cause}.")
@@ -35,7 +36,7 @@ class File:
     """The folders between the path that the user gave and the file."""
 
     def __str__(self) -> str:
-        return re.sub(r"(?<=://)[^/@]*@", "", self.url.removeprefix("file://"))  # Without a URL's password.
+        return without_password(self.url.removeprefix("file://"))
 
     @property
     def compressed(self) -> bool:
@@ -55,7 +56,7 @@ class File:
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise DamagedFile(self, error) from error
         except (FileNotFoundError, PermissionError) as error:
-            raise UserError(f"Cannot open {self}: {error}.") from error
+            raise UserError(without_password(f"Cannot open {self}: {error}.")) from error
 
     def read(self, limit: int) -> bytes:
         """The whole content, which may not exceed `limit` bytes."""
@@ -79,7 +80,7 @@ def reaching(path: str) -> Iterator[None]:
     except ImportError as error:
         raise UserError(f"Cannot reach {shown}: {error}. For S3: pip install 'query-interests[s3]'") from error
     except Exception as error:  # Each file system has errors of its own for a refused login or a dead host.
-        raise UserError(f"Cannot use {shown}: {error}") from error
+        raise UserError(f"Cannot use {shown}: {without_password(str(error))}") from error
 
 
 def list_files(path: str) -> list[File]:
@@ -111,7 +112,7 @@ def _under(given: str, filesystem: Any, folder: str, folders: tuple[str, ...]) -
     for entry in filesystem.ls(folder, detail=True):
         path = entry["name"].rstrip("/")
         name = path.rpartition("/")[2]
-        if path == folder or _LITTER.fullmatch(name):  # An object store may list a folder's marker inside it.
+        if path == folder or _IGNORED_NAMES.fullmatch(name):  # An object store may list a folder's marker inside it.
             continue
         if entry.get("islink"):
             entry = filesystem.info(path)

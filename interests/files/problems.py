@@ -19,7 +19,7 @@ class Example(NamedTuple):
     source: str
     start: int
     line: int | None
-    """Counted from the byte `start`, as a task that reads the middle of a file knows no better."""
+    """Counted from the byte `start`: a task that reads the middle of a file cannot know the absolute line number."""
     excerpt: str
 
 

@@ -1,6 +1,6 @@
-"""A table in a file, whose layout is known, read as batches of text columns."""
+"""A table in a file, whose format and header are known, read as batches of text columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,7 +16,7 @@ BATCH_ROWS = 50_000
 TITLE_ROW = "lines above the table, taken to be its title or header"
 DAMAGED_ROW = "rows with bytes that their encoding does not allow (see --encoding)"
 
-Format = Literal["delimited", "json lines", "json array", "parquet", "sheet"]
+Format = Literal["delimited", "json lines", "json array", "parquet", "sheet", "lines"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Table:
     sheet: str = ""
     first_line: int = 1
     """Where the data begins, under any title and header."""
+    nested_as_json: bool = False
+    """Read Parquet's structs and lists as JSON text."""
 
     def __str__(self) -> str:
         return f"{self.file} sheet {self.sheet}" if self.sheet else str(self.file)
@@ -40,28 +42,44 @@ class Table:
             return not self.file.compressed
         return self.format in ("delimited", "json lines") and splittable(self.file, self.encoding)
 
-    def read(self, columns: Mapping[str, int], problems: Problems, span: Span = WHOLE) -> Iterator[pl.DataFrame]:
+    def read(
+        self, columns: Mapping[str, int], problems: Problems, span: Span = WHOLE, optional: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
         """Batches of `line` and the given columns, under the given names, as trimmed text. An empty cell is null.
 
-        A batch of JSON also has each row's `source`.
+        A row may end before the columns that are `optional`. A batch of JSON also has each row's `source`.
         """
-        for rows in self._read(columns, problems, span):
+        needed = 1 + max(at for name, at in columns.items() if name not in optional)
+        for rows in self._read(columns, needed, problems, span):
             cells = pl.col(*columns).str.strip_chars()
             yield rows.with_columns(pl.when(cells != "").then(cells))
 
-    def _read(self, columns: Mapping[str, int], problems: Problems, span: Span) -> Iterator[pl.DataFrame]:
+    def texts(self, problems: Problems, span: Span = WHOLE) -> Iterator[pl.DataFrame]:
+        """Batches of `line` and `text`, for JSON and for lines that have no columns."""
+        if self.format == "json array":
+            blocks = json_records.read_array(self.file, self.encoding)
+        else:
+            blocks = read_lines(self.file, self.encoding, span)
+        for block in blocks:
+            problems.span_lines[str(self), span.start] = block["line"][-1]
+            rows = block.filter(pl.col("text").str.contains(r"\S")) if self.format == "lines" else json_lines(block)
+            yield problems.drop(rows, pl.col("text").str.contains(DAMAGE), DAMAGED_ROW, self, span)
+
+    def _read(self, columns: Mapping[str, int], needed: int, problems: Problems, span: Span) -> Iterator[pl.DataFrame]:
         if self.format == "parquet":
             yield from self._parquet(columns, problems, span)
         elif self.format == "sheet":
-            yield self._cells(sheets(self.file, self.sheet)[self.sheet], columns, problems, span)
+            yield self._cells(sheets(self.file, self.sheet)[self.sheet], columns, needed, problems, span)
         elif self.format == "delimited":
             for records, last in delimited.read_records(self.file, self.encoding, self.separator, span):
                 problems.span_lines[str(self), span.start] = last
-                yield self._cells(records, columns, problems, span)
+                yield self._cells(records, columns, needed, problems, span)
         else:
             yield from self._json(columns, problems, span)
 
-    def _cells(self, rows: pl.DataFrame, columns: Mapping[str, int], problems: Problems, span: Span) -> pl.DataFrame:
+    def _cells(
+        self, rows: pl.DataFrame, columns: Mapping[str, int], needed: int, problems: Problems, span: Span
+    ) -> pl.DataFrame:
         cells, text, width = pl.col("cells"), pl.col("text"), len(self.names)
         rows = rows.filter(text.str.contains(f'[^\\s"{self.separator}]'))
         above = (pl.col("line") < self.first_line) & (span.start == 0)
@@ -71,9 +89,9 @@ class Table:
             rows = rows.filter((cells.list.len() == width) | ~text.str.starts_with("#"))
             surplus = cells.list.slice(width).list.join("").str.strip_chars() != ""
             rows = problems.drop(rows, surplus, "rows with more cells than the table has columns", self, span)
-            short = cells.list.len() <= max(columns.values())
+            short = cells.list.len() < needed
             rows = problems.drop(rows, short, "rows with too few cells", self, span)
-        rows = rows.with_columns(cells.list.get(at).alias(f"{name}.") for name, at in columns.items())
+        rows = rows.with_columns(cells.list.get(at, null_on_oob=True).alias(f"{name}.") for name, at in columns.items())
         damaged = pl.any_horizontal(pl.col(f"{name}.").str.contains(DAMAGE, literal=True) for name in columns)
         rows = problems.drop(rows, damaged, DAMAGED_ROW, self, span)
         if any(self.names):  # Files joined end to end repeat their header.
@@ -81,14 +99,7 @@ class Table:
         return rows.select("line", *(pl.col(f"{name}.").alias(name) for name in columns))
 
     def _json(self, columns: Mapping[str, int], problems: Problems, span: Span) -> Iterator[pl.DataFrame]:
-        if self.format == "json array":
-            blocks = json_records.read_array(self.file, self.encoding)
-        else:
-            blocks = read_lines(self.file, self.encoding, span)
-        for block in blocks:
-            problems.span_lines[str(self), span.start] = block["line"][-1]
-            rows = json_lines(block)
-            rows = problems.drop(rows, pl.col("text").str.contains(DAMAGE), DAMAGED_ROW, self, span)
+        for rows in self.texts(problems, span):
             objects = json_records.parse_lines(rows["text"].to_list())
             values = {name: json_records.column(objects, self.names[at]) for name, at in columns.items()}
             broken = pl.Series([item is None for item in objects], dtype=pl.Boolean)
@@ -110,7 +121,8 @@ class Table:
                 done = 0
                 for batch in reader.iter_batches(BATCH_ROWS, groups, wanted) if groups else ():
                     rows = pl.DataFrame(batch)
-                    rows = rows.select(as_text(rows[self.names[at]]).alias(name) for name, at in columns.items())
+                    text = _as_text_or_json if self.nested_as_json else as_text
+                    rows = rows.select(text(rows[self.names[at]]).alias(name) for name, at in columns.items())
                     yield rows.with_row_index("line", done + 1).cast({"line": pl.Int64})
                     done += len(rows)
                     problems.span_lines[str(self), span.start] = done
@@ -128,6 +140,13 @@ def as_text(values: pl.Series) -> pl.Series:
         return values.is_null().replace_strict({True: None, False: json_records.NOT_A_VALUE}, return_dtype=pl.String)
     text = values.cast(pl.String, strict=False)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def _as_text_or_json(values: pl.Series) -> pl.Series:
+    if not values.dtype.is_nested():
+        return as_text(values)
+    encoded = values.to_frame("v").to_struct().struct.json_encode()  # Polars encodes only structs.
+    return encoded.str.strip_prefix('{"v":').str.strip_suffix("}")
 
 
 def sheets(file: File, only: str | None = None, rows: int | None = None) -> dict[str, pl.DataFrame]:

@@ -16,10 +16,10 @@ from rich.progress import Progress
 
 from interests.errors import UserError
 from interests.files.problems import Problems
-from interests.files.table import TITLE_ROW
 from interests.flags import Flags
 from interests.settings import KafkaSettings
-from streaming.events.search_log import NO_QUERY, NO_USER, LogSettings, SearchLog, find_logs
+from streaming.events.search_log import LogSettings, SearchLog, check_bad_rows, find_logs
+from streaming.events.settings import EventSettings
 from streaming.kafka.brokers import Brokers, MissingTopicError
 
 UNCONFIRMED = 20_000
@@ -34,9 +34,9 @@ log = logging.getLogger(__name__)
 def send(
     *files: str,
     topic: str = "searches",
-    timezone: str | None = None,
     skip_bad_rows: bool = False,
     columns: Flags[LogSettings] = LogSettings(),
+    events: Flags[EventSettings] = EventSettings(),
     connection: Flags[KafkaSettings] = KafkaSettings(),
 ) -> None:
     """Produce a search log to Kafka, keyed by user. The whole log is checked before any of it is sent.
@@ -47,8 +47,6 @@ def send(
         CSV, TSV, JSON Lines, Parquet or xlsx files, gzipped or not, or folders of them.
     topic
         The topic of searches.
-    timezone
-        The zone of times written without one, such as Asia/Shanghai.
     skip_bad_rows
         Send the other rows although some cannot be read.
     """
@@ -56,7 +54,7 @@ def send(
         raise UserError("Name at least one search log.")
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
         raise UserError(f"--topic takes one name, of letters, digits, dots, dashes and underscores, not {topic!r}.")
-    logs = find_logs(files, columns, timezone)
+    logs = find_logs(files, columns, events)
     total = check(logs, skip_bad_rows)
     batches = (batch for search_log in logs for batch in search_log.events(Problems()))
     produce(batches, total, Brokers(connection), topic)
@@ -64,7 +62,7 @@ def send(
 
 
 def check(logs: Sequence[SearchLog], skip_bad_rows: bool) -> int:
-    """The number of searches. Sending a part of a damaged log would double that part once the log is mended."""
+    """The number of searches. Sending a part of a damaged log would double that part once the log is fixed."""
     problems = Problems()
     total = untimed = 0
     for search_log in logs:
@@ -73,10 +71,8 @@ def check(logs: Sequence[SearchLog], skip_bad_rows: bool) -> int:
             untimed += batch["ts"].null_count()
     if not total:
         raise UserError("\n  ".join(["There are no searches to send.", *problems.describe()]))
-    if problems.counts.keys() - {NO_USER, NO_QUERY, TITLE_ROW} and not skip_bad_rows:
-        advice = f"Nothing was sent. Mend these rows, or send the other {total:,} with --skip-bad-rows."
-        raise UserError("\n  ".join([advice, *problems.describe()]))
-    problems.log()
+    advice = f"Nothing was sent. Fix these rows, or send the other {total:,} with --skip-bad-rows."
+    check_bad_rows(problems, skip_bad_rows, advice)
     if untimed:
         log.warning("Searches with no time, which count as made now: %s", f"{untimed:,}")
     return total
@@ -95,7 +91,7 @@ def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic
         )
         try:
             partitions = _partition_count(producer, brokers, topic)
-            # Every Kafka client's own choice, but kafka-python would work it out anew for each search of a user.
+            # Kafka's default partitioner, cached: kafka-python would hash the key again for every record.
             partition = functools.lru_cache(1 << 18)(lambda key: (murmur2(key) & 0x7FFFFFFF) % partitions)
             confirmed = 0
             console = Console(stderr=True)

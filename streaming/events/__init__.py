@@ -1,1 +1,1 @@
-"""A Kafka record or a log row to searches. Imports nothing else of `streaming`."""
+"""Kafka records and log rows to searches. Imports nothing else of `streaming`."""

@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from kafka import KafkaConsumer
 
 from interests.profiles.profile import epoch_ms
-from streaming.events.parser import SEARCH, EventParser, EventSettings
+from streaming.events.parser import EventParser, EventSettings
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "schemas" / "event.schema.json").read_text(encoding="utf-8"))
 VALIDATOR = Draft202012Validator(SCHEMA)
@@ -33,11 +33,13 @@ BAD = [
 def test_the_schema_and_the_streams_parser_agree(events, valid):
     Draft202012Validator.check_schema(SCHEMA)
     values, keys = pl.Series([json.dumps(event).encode() for event in events]), pl.Series([b"key"] * len(events))
-    fates = (
-        EventParser(EventSettings()).parse(values.to_arrow(), keys.to_arrow(), np.full(len(events), epoch_ms())).fates
+    outcomes = (
+        EventParser(EventSettings())
+        .parse(values.to_arrow(), keys.to_arrow(), np.full(len(events), epoch_ms()))
+        .outcomes
     )
-    for event, fate in zip(events, fates, strict=True):
-        assert (VALIDATOR.is_valid(event), fate == SEARCH) == (valid, valid), event
+    for event, outcome in zip(events, outcomes, strict=True):
+        assert (VALIDATOR.is_valid(event), outcome == 0) == (valid, valid), event
 
 
 def test_what_send_produces_fits_the_schema(run, kafka, tmp_path):

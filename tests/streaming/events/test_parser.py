@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interests.errors import UserError
-from streaming.events.parser import FATES, MAX_QUERY_CHARS, MAX_RECORD_BYTES, MAX_USER_BYTES, EventParser, EventSettings
+from streaming.events.outcomes import Outcome
+from streaming.events.parser import MAX_QUERY_CHARS, MAX_RECORD_BYTES, MAX_USER_BYTES, EventParser, EventSettings
 
 RECORD_TIME = 1_717_243_200_000  # 2024-06-01T12:00:00Z
 HOUR = 3_600_000
@@ -20,12 +21,11 @@ def event(**changes):
 
 
 def parse(values, key=None, record_time=RECORD_TIME, **options):
-    """A search's row or another record's fate, for each value; and the tally."""
+    """A search's row or the outcome, for each record of one event; and the counts."""
     keys, times = pa.array([key] * len(values), pa.binary()), np.full(len(values), record_time)
     events = EventParser(EventSettings(**options)).parse(pa.array(values, pa.binary()), keys, times)
-    rows = zip(*(column.to_pylist() for column in events.columns.values()), strict=True)
-    outcomes = [FATES[fate] if fate else row for fate, row in zip(events.fates, rows, strict=True)]
-    return outcomes, events.tally
+    rows = {row.pop("record"): tuple(row.values()) for row in events.searches.to_pylist()}
+    return [Outcome(code).label if code else rows[at] for at, code in enumerate(events.outcomes)], events.counts
 
 
 BAD = [
@@ -47,7 +47,7 @@ BAD = [
     *((event(ts=value), "wrong_type") for value in (True, [1])),
     *((event(user_id=value), "no_user") for value in (..., None, "", " ", "null", "NULL", "undefined", "-1", -1)),
     *((event(query=value), "empty_query") for value in (..., None, "", " \u3000\n")),
-    *((event(ts=value), "bad_time") for value in (0, -5, 1e300, 10**400, "soon", "²", RECORD_TIME * 1000)),
+    *((event(ts=value), "bad_time") for value in (0, -5, 1e300, 10**400, "soon", "²", 315_532_800)),
     (event(ts=RECORD_TIME + 25 * HOUR), "bad_time"),
     (event(query="猫" * (MAX_QUERY_CHARS + 1)), "too_large"),
     (event(user_id="u" * (MAX_USER_BYTES + 1)), "too_large"),
@@ -70,13 +70,13 @@ def test_every_spelling_of_a_time_gives_the_same_moment(ts):
 
 def test_a_time_with_no_zone_takes_the_setting_or_else_the_records_time_and_is_noted():
     assert parse([event(ts="2024-06-01T19:00:00")], timezone="Asia/Shanghai") == ([GOOD_ROW], {"records": 1})
-    rows, tally = parse([event(ts="2024-06-01T19:00:00")])
-    assert (rows[0][2], tally["noted:time_without_zone"]) == (RECORD_TIME, 1)
+    rows, counts = parse([event(ts="2024-06-01T19:00:00")])
+    assert (rows[0][2], counts["noted:time_without_zone"]) == (RECORD_TIME, 1)
 
 
 def test_a_missing_time_is_the_records_and_a_time_ahead_is_moved_back_to_it():
-    rows, tally = parse([event(ts=...), event(ts=RECORD_TIME + 8 * HOUR)])
-    assert ([row[2] for row in rows], tally["noted:time_ahead"]) == ([RECORD_TIME] * 2, 1)
+    rows, counts = parse([event(ts=...), event(ts=RECORD_TIME + 8 * HOUR)])
+    assert ([row[2] for row in rows], counts["noted:time_ahead"]) == ([RECORD_TIME] * 2, 1)
     assert parse([event(ts=...), event()], record_time=-1)[0] == ["bad_time", GOOD_ROW]
 
 
@@ -92,7 +92,7 @@ def test_fields_can_be_remapped_and_filtered():
         return json.dumps(fields | more).encode()
 
     values = [nested("search", 1), nested("voice", 1), nested("click", 1, who=None), nested("search", 2)]
-    rows, tally = parse(
+    rows, counts = parse(
         [*values, nested("search", 1, who=None)],
         user_field="who.id",
         query_field="搜索.q",
@@ -100,7 +100,7 @@ def test_fields_can_be_remapped_and_filtered():
         only=("type=search", "type=voice", "搜索.page=1"),
     )
     assert rows == [GOOD_ROW, GOOD_ROW, "filtered", "filtered", "no_user"]
-    assert tally == {"records": 5, "noted:filtered": 2, "rejected:no_user": 1}
+    assert counts == {"records": 5, "noted:filtered": 2, "rejected:no_user": 1}
 
 
 @pytest.mark.parametrize("options", [{"only": ("type",)}, {"timezone": "Mars/Base"}, {"user_field": "query.id"}])
@@ -124,8 +124,8 @@ records = st.one_of(
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(records, min_size=1, max_size=6))
-def test_any_record_has_the_fate_that_it_has_alone_and_is_accounted_for(values):
-    outcomes, tally = parse(values)
+def test_any_record_has_the_outcome_that_it_has_alone_and_is_accounted_for(values):
+    outcomes, counts = parse(values)
     assert outcomes == [parse([value])[0][0] for value in values]
-    rejected = sum(count for name, count in tally.items() if name.startswith("rejected:"))
+    rejected = sum(count for name, count in counts.items() if name.startswith("rejected:"))
     assert rejected == sum(isinstance(outcome, str) for outcome in outcomes)

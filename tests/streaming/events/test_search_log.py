@@ -8,6 +8,7 @@ import xlsxwriter
 from interests.errors import UserError
 from interests.files.problems import Problems
 from streaming.events.search_log import LogSettings, find_logs
+from streaming.events.settings import EventSettings
 
 EVENTS = [
     {"user_id": "007", "query": "猫粮", "ts": 1706702700000},
@@ -19,7 +20,7 @@ def events(path, content=None, zone="Asia/Shanghai", problems=None, **settings):
     if content is not None:
         path = path / "log.csv"
         path.write_text(content, "utf-8")
-    logs = find_logs([str(path)], LogSettings(**settings), zone)
+    logs = find_logs([str(path)], LogSettings(**settings), EventSettings(timezone=zone))
     rows = [row for log in logs for batch in log.events(problems or Problems()) for row in batch.rows()]
     assert all(key.decode() == json.loads(value)["user_id"] for key, value, _ in rows)
     return [json.loads(value) for _, value, _ in rows]

@@ -1,0 +1,177 @@
+"""Following dotted paths through objects, lists and JSON held in strings, a whole batch at a time.
+
+The paths are compiled into msgspec structs that hold only the named fields, so the decoder skips all the others.
+Each element of a list becomes a row, and the fields outside the list are repeated for each.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from interests.errors import UserError
+from streaming.events.outcomes import MAX_EVENTS, MAX_NESTING, Outcome
+
+Keys = tuple[str, ...]
+JSON_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+looks_like_json = re.compile(r'\s*(\{|"|\[\s*[\[\]{"])').match
+
+
+class Rows(NamedTuple):
+    """A row for each event. Every item has at least one, if only to carry its outcome."""
+
+    item: np.ndarray
+    """Which of the given items each row came from, in ascending order."""
+    outcomes: np.ndarray
+    """SEARCH unless the way to the query is broken."""
+    columns: dict[Any, list[Any]]
+
+
+class Fields:
+    def __init__(self, paths: Sequence[str], query_path: str, missing: Any = None) -> None:
+        """An absent field is read as `missing`."""
+        self._missing = missing
+        self._spellings = {path: _spellings(path) for path in paths}
+        every = [keys for spellings in self._spellings.values() for keys in spellings]
+        self._root = _Level((), every, tuple(query_path.split(".")), missing)
+        self.decode = self._root.decode
+        """JSON to an item for `rows`."""
+
+    def convert(self, value: Any) -> Any:
+        """Dicts and lists to an item for `rows`."""
+        return msgspec.convert(value, self._root.type)
+
+    def rows(self, items: list[Any]) -> Rows:
+        """Columns by path. An item may also be the Outcome of a record that could not be decoded."""
+        rows = self._root.rows(items)
+        columns = {}
+        for path, (nested, *dotted) in self._spellings.items():
+            column = rows.columns[nested]
+            for other in map(rows.columns.__getitem__, dotted):
+                if other.count(self._missing) < len(other):
+                    column = [b if a is self._missing else a for a, b in zip(column, other, strict=True)]
+            columns[path] = column
+        return Rows(rows.item, rows.outcomes, columns)
+
+
+def _spellings(path: str) -> list[Keys]:
+    """The keys that a path may mean, as a key may itself hold dots: a → b → c, a → "b.c" or "a.b.c"."""
+    names = path.split(".")
+    if not path or len(names) > MAX_NESTING:
+        raise UserError(f"A field's path must have 1 to {MAX_NESTING} names with dots between, unlike {path!r}.")
+    return [(*names[:at], ".".join(names[at:])) for at in reversed(range(len(names)))]
+
+
+class _Level:
+    """The objects at one place in a record, and the fields wanted from them."""
+
+    type: Any
+    decode: Callable[[bytes | str], Any]
+
+    def __init__(self, place: Keys, wanted: list[Keys], query: Keys, missing: Any) -> None:
+        self._is_root = not place
+        self._holds_query = query[: len(place)] == place
+        self._values: dict[Keys, attrgetter] = {}
+        self._below: list[tuple[attrgetter, _Level]] = []
+        fields, names = [], {}
+        for number, name in enumerate(dict.fromkeys(keys[len(place)] for keys in wanted)):
+            here, attribute, kind = (*place, name), f"field{number}", Any
+            deeper = [keys for keys in wanted if keys[: len(here)] == here and keys != here]
+            if deeper and here in wanted:
+                raise UserError(f"The field {'.'.join(here)!r} is named both as a value and as an object.")
+            if deeper:
+                level = _Level(here, deeper, query, missing)
+                self._below.append((attrgetter(attribute), level))
+                kind = level.type
+            else:
+                self._values[here] = attrgetter(attribute)
+            fields.append((attribute, kind, None if deeper else missing))
+            names[attribute] = name
+        try:
+            self._struct: Any = msgspec.defstruct("Event", fields, rename=names, gc=False)
+        except ValueError as error:
+            raise UserError(f"A field's name cannot hold quotes or backslashes: {list(names.values())}") from error
+        self._blank = self._struct()
+        other = self._struct | str | int | float | bool | None
+        self.type = other | list[other | list]  # type: ignore[valid-type]
+        self.decode = msgspec.json.Decoder(self.type).decode
+
+    def rows(self, items: list[Any]) -> Rows:
+        try:
+            return self._read(items, np.arange(len(items)), np.zeros(len(items), np.uint8))
+        except AttributeError:  # Not every item is an object.
+            groups = [self._objects(item, 0) for item in items]
+        found = [one for group in groups for one in group]
+        origin = np.repeat(np.arange(len(items)), list(map(len, groups)))
+        outcomes = np.zeros(len(found), np.uint8)
+        for at in [at for at, one in enumerate(found) if type(one) is Outcome]:
+            outcomes[at], found[at] = found[at] if self._holds_query else Outcome.SEARCH, self._blank
+        return self._read(found, origin, outcomes)
+
+    def _objects(self, item: Any, depth: int) -> list[Any]:
+        """The objects in an item, with an Outcome in place of each that is unusable."""
+        kind = type(item)
+        if kind is self._struct or kind is Outcome:
+            return [item]
+        if depth > MAX_NESTING or (kind is list and len(item) > MAX_EVENTS):
+            return [Outcome.TOO_LARGE]
+        if kind is list:
+            inner = (msgspec.convert(one, self.type) if type(one) is list else one for one in item)
+            try:
+                return [one for element in inner for one in self._objects(element, depth + 1)] or [Outcome.EMPTY_LIST]
+            except msgspec.ValidationError:
+                return [Outcome.WRONG_TYPE]
+        if kind is str and looks_like_json(item):
+            try:
+                return self._objects(self.decode(item), depth + 1)
+            except JSON_ERRORS:
+                return [Outcome.BAD_JSON]
+        return [Outcome.WRONG_TYPE if self._is_root else self._blank]
+
+    def _read(self, objects: list[Any], origin: np.ndarray, outcomes: np.ndarray) -> Rows:
+        own = {keys: list(map(get, objects)) for keys, get in self._values.items()}
+        parts = [level.rows(list(map(get, objects))) for get, level in self._below]
+        if any(len(part.item) > len(objects) for part in parts):
+            return _joined(Rows(origin, outcomes, own), parts)
+        for part in parts:
+            outcomes = np.maximum(outcomes, part.outcomes)
+            own |= part.columns
+        return Rows(origin, outcomes, own)
+
+
+def _joined(outer: Rows, parts: list[Rows]) -> Rows:
+    """Each outer row, repeated for every row that one of the parts has for it."""
+    counts = np.array([np.bincount(part.item) for part in parts])
+    repeats = counts.max(axis=0)
+    source = np.repeat(np.arange(len(repeats)), repeats)
+    position = np.arange(len(source)) - (repeats.cumsum() - repeats)[source]
+    # Two lists side by side do not say which of their elements belong together.
+    outcomes = np.where((counts > 1).sum(axis=0) > 1, np.uint8(Outcome.WRONG_TYPE), outer.outcomes)[source]
+    columns = _taken(outer.columns, source)
+    for part, count in zip(parts, counts, strict=True):
+        rows = (count.cumsum() - count)[source] + np.minimum(position, count[source] - 1)
+        outcomes = np.maximum(outcomes, part.outcomes[rows])
+        columns |= _taken(part.columns, rows)
+    return Rows(outer.item[source], outcomes, columns)
+
+
+def _taken(columns: dict[Any, list[Any]], rows: np.ndarray) -> dict[Any, list[Any]]:
+    places = rows.tolist()
+    return {keys: list(map(column.__getitem__, places)) for keys, column in columns.items()}
+
+
+def within_limits(rows: Rows, max_characters: int) -> Rows:
+    """One TOO_LARGE row in place of an item with too many events, or whose repeated fields add up to too much text."""
+    counts = np.bincount(rows.item)
+    large = counts > MAX_EVENTS
+    for column in rows.columns.values():
+        lengths = [len(value) if type(value) in (str, bytes) else 0 for value in column]
+        large |= np.bincount(rows.item, lengths) > max_characters
+    if not large.any():
+        return rows
+    kept = np.flatnonzero(~large[rows.item] | (np.diff(rows.item, prepend=-1) > 0))
+    outcomes = np.where(large[rows.item], np.uint8(Outcome.TOO_LARGE), rows.outcomes)
+    return Rows(rows.item[kept], outcomes[kept], _taken(rows.columns, kept))

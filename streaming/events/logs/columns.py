@@ -1,0 +1,125 @@
+"""Which columns of a log hold the user, the query and the time. A doubtful guess is an error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from interests.errors import UserError
+from interests.files.columns import Role, plain
+from interests.files.detection import TableSample
+from interests.profiles.profile import epoch_ms
+from streaming.events.time_text import AMBIGUOUS, DAY_MS, UTC
+from streaming.events.times import TimeReader
+
+MOSTLY = 0.9
+TIME_OF_DAY = r"^(1899-12-3\d )?\d\d?:\d\d"
+"""A workbook keeps a time of day as a time on its day zero."""
+_ID = r"^[A-Za-z0-9_@=+:.-]*[0-9][A-Za-z0-9_@=+:.-]*$"
+_ADDRESS = r"^([a-z]+://|/|[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+([/:]|$))"
+
+
+@dataclass(frozen=True)
+class Columns:
+    users: tuple[int, ...]
+    """The first that names somebody counts."""
+    query: int
+    time: tuple[int, ...]
+    """No column, one, or a date and a time of day."""
+    bracketed: bool
+    """Every query is written as [query], as in Sogou's logs."""
+
+
+def find_columns(sample: TableSample, users: Sequence[Role], query: Role, time: Role) -> Columns:
+    if not sample.headed:
+        users, query, time = _by_content(sample, users, query, time)
+    user_columns = tuple(user.find(sample.table) for user in users)
+    query_column = query.find(sample.table)
+    if users[0].chosen is None:
+        _refuse_row_numbers(sample, user_columns[0])
+    clock = _time_columns(sample, time, taken={*user_columns, query_column})
+    return Columns(user_columns, query_column, clock, _is_bracketed(sample.sample[query_column]))
+
+
+def share(values: pl.Series, pattern: str) -> float:
+    """Of the values that are not empty."""
+    filled = values.filter(values != "")
+    return int(filled.str.contains(pattern).sum()) / max(len(filled), 1)
+
+
+def _is_bracketed(queries: pl.Series) -> bool:
+    return share(queries, r"^\[.*\]$") >= MOSTLY
+
+
+def _by_content(
+    sample: TableSample, users: Sequence[Role], query: Role, time: Role
+) -> tuple[Sequence[Role], Role, Role]:
+    """With no header, a role gets a column only if exactly one has values of its kind."""
+    columns = dict(enumerate(sample.sample))
+    for role in (*users, query, time):
+        for at in role.candidates(sample.table.names):
+            columns.pop(at, None)
+
+    def settled(role: Role, fitting: list[int]) -> Role:
+        if role.chosen is not None or len(fitting) != 1:
+            return role
+        del columns[fitting[0]]
+        return replace(role, chosen=str(fitting[0] + 1))
+
+    time = settled(time, [at for at, values in columns.items() if _surely_times(values)])
+    if time.chosen is None and not any(map(_is_bracketed, sample.sample)):
+        return users, query, time  # Nothing shows that this is a search log.
+    columns = {at: values for at, values in columns.items() if share(values, _ADDRESS) < 0.5}
+    numbers = {at for at, values in columns.items() if share(values, r"^[0-9]{1,3}([ .,][0-9]+)?$|^-$") > 0.5}
+    # An id in the first row too, or that row may be a header with unknown names.
+    ids = [at for at, values in columns.items() if min(share(values, _ID), share(values[:1], _ID)) >= MOSTLY]
+    words = [at for at, values in columns.items() if at not in {*ids, *numbers} and share(values, ".")]
+    return [settled(users[0], [at for at in ids if at not in numbers]), *users[1:]], settled(query, words), time
+
+
+def _time_share(values: pl.Series) -> float:
+    filled = values.filter(values != "")
+    times = TimeReader("UTC", None).read_texts(filled.to_arrow())
+    past = ((times.kinds == UTC) & (times.ms < epoch_ms() + DAY_MS)) | (times.kinds == AMBIGUOUS)
+    return max(past.sum() / max(len(filled), 1), share(values, TIME_OF_DAY))
+
+
+def _surely_times(values: pl.Series) -> bool:
+    """Ids can pass for epoch numbers, but a log's times come in order."""
+    if _time_share(values) < MOSTLY:
+        return False
+    if share(values, r"^[0-9.]+$") < MOSTLY or share(values, r"^(19|20)[0-9]{12}$") >= MOSTLY:
+        return True
+    steps = values.cast(pl.Float64, strict=False).diff().drop_nulls()
+    return share(values, "^[0-9]{9}") >= MOSTLY and max((steps >= 0).sum(), (steps <= 0).sum()) >= MOSTLY * len(steps)
+
+
+def _refuse_row_numbers(sample: TableSample, at: int) -> None:
+    """A column called `id` may number the rows, or the events."""
+    name, values = sample.table.names[at], sample.sample[at]
+    if plain(name) == "id" and values.n_unique() == len(values):
+        raise UserError(
+            f"{sample.table}: the column {name!r} differs in every row, so it may not be the user. "
+            f"If it is, pass --user-column {name}; else name the user's column."
+        )
+
+
+def _time_columns(sample: TableSample, role: Role, taken: set[int]) -> tuple[int, ...]:
+    if role.chosen == "none":
+        return ()
+    names = sample.table.names
+    found = role.candidates(names)
+    if role.chosen is None and not found:
+        # Without its times, a log of last year would count as today's searches.
+        for at, values in enumerate(sample.sample):
+            if at not in taken and "id" not in plain(names[at]) and _time_share(values) > 0.5:
+                name = names[at] or at + 1
+                raise UserError(
+                    f"{sample.table}: the column {name!r} seems to hold times. "
+                    f"Use them with --time-column {name}, or send the searches as new with --time-column none."
+                )
+        return ()
+    clocks = [at for at in found if share(sample.sample[at], TIME_OF_DAY)]
+    if len(found) == 2 and len(clocks) == 1:
+        return (*{*found} - {*clocks}, *clocks)
+    return (role.one(sample.table, found),)

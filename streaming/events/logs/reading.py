@@ -1,0 +1,176 @@
+"""A search log in a file, as searches, or as the records that Kafka would hold."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from interests.errors import UserError
+from interests.files.json_records import NOT_A_VALUE, parse_lines
+from interests.files.lines import WHOLE
+from interests.files.problems import Problems
+from interests.files.table import Table
+from interests.profiles.profile import epoch_ms
+from streaming.events.logs.columns import TIME_OF_DAY
+from streaming.events.logs.rows import FILTER, OTHER, TIME, Cells, Documents
+from streaming.events.outcomes import MAX_QUERY_CHARS, MAX_RECORD_BYTES, MAX_USER_BYTES, Outcome
+from streaming.events.rules import Rules
+from streaming.events.settings import DEFAULTS, DateOrder, EventSettings
+from streaming.events.time_text import ABSENT, DAY_MS, LOCAL, UTC, day_numbers
+from streaming.events.times import TimeReader
+
+NO_USER, NO_QUERY = "rows with no user", "rows with no query"
+_TOO_LONG = f"rows with an id of over {MAX_USER_BYTES} bytes or a query of over {MAX_QUERY_CHARS:,} characters"
+_BAD_TIME = "rows whose time cannot be read, is before 1990, or is more than a day ahead"
+_NUMERIC_DATE = r"^(\d{1,2}\s*[-/.]\s*\d{1,2}\s*[-/.]\s*\d{1,4})"
+
+
+@dataclass(frozen=True)
+class SearchLog:
+    source: Cells | Documents
+    fields: Mapping[str, Any]
+    """A position or a path for `user 0` and any further users, `query`, and the parts of the time."""
+    settings: EventSettings
+    day: date | None = None
+    """The date of times that have none."""
+    bracketed: bool = False
+
+    @property
+    def table(self) -> Table:
+        return self.source.table
+
+    def searches(self, settings: EventSettings, problems: Problems) -> Iterator[pl.DataFrame]:
+        """Batches of `user`, `query`, `time`, which is null if the row has none, and whether `--only` has `kept` it."""
+        for rows in self._rows(settings, problems, {}):
+            yield rows.select("user", "query", "time", "kept")
+
+    def events(self, problems: Problems) -> Iterator[pl.DataFrame]:
+        """Batches of each kept search's Kafka `key` and JSON `value`, and its `ts`, which is null if the row has none.
+
+        The value keeps the row's other fields. A stream reads it with the default field names, or with these settings'.
+        """
+        settings = self.settings
+        own = {DEFAULTS.user_field: "user", DEFAULTS.query_field: "query", DEFAULTS.time_field: "time"}
+        named = {settings.user_fields[0]: "user", settings.query_field: "query", settings.time_field: "time"}
+        others = {}
+        if isinstance(self.source, Cells):
+            others = {name: at for at, name in enumerate(self.table.names) if name and at not in self.fields.values()}
+        fields = {name: OTHER + name for name in others} | {path: FILTER + path for path in settings.wanted}
+        fields = own | fields | named | own
+        for rows in self._rows(settings, problems, {OTHER + name: at for name, at in others.items()}):
+            rows = rows.filter("kept")
+            event = pl.struct(pl.col(column).alias(name) for name, column in fields.items())
+            values = rows.select(event.struct.json_encode().str.replace(',"ts":null', "", literal=True)).to_series()
+            values = _with_sources(values, rows["source"]) if "source" in rows else values.cast(pl.Binary)
+            large = pl.col("value").bin.size() > MAX_RECORD_BYTES
+            reason = f"rows of more than {MAX_RECORD_BYTES:,} bytes"
+            rows = problems.drop(rows.with_columns(value=values), large, reason, self.table, WHOLE, "query")
+            yield rows.select(key=pl.col("user").cast(pl.Binary), value="value", ts="time")
+
+    def with_date_order(self) -> "SearchLog":
+        """Read on until a date such as 31/01/2024 shows in which order all of them are written."""
+        dates: set[str] = set()
+        for rows in self._read({}, Problems()):
+            dates.update(numeric_dates(rows["written"]))
+            if not dates or sum(all(day_numbers(text, order) for text in dates) for order in get_args(DateOrder)) == 1:
+                break
+        orders = likely_orders(sorted(dates))
+        if len(orders) > 1:
+            example = next(text for text in sorted(dates) if len({day_numbers(text, o) for o in orders}) > 1)
+            choices = " or ".join(f"--date-order {order}" for order in orders)
+            raise UserError(f"{self.table}: the date {example!r} can be read in several ways. Say which: {choices}.")
+        return replace(self, settings=replace(self.settings, date_order=orders[0] if dates else None))
+
+    def _rows(self, settings: EventSettings, problems: Problems, others: dict[str, int]) -> Iterator[pl.DataFrame]:
+        rules, times = Rules(settings), TimeReader(self.settings.timezone, self.settings.date_order)
+        filters = {FILTER + path: self._filter_field(path) for path in settings.wanted}
+        for rows in self._read(filters | others, problems):
+            # ="007" is how a CSV keeps a spreadsheet from dropping the zeros.
+            ids = [rows[name].str.replace('^="(.+)"$', "$1") for name in self.fields if name.startswith("user")]
+            users = rules.first_user([one.to_arrow() for one in ids])
+            outcomes = np.zeros(len(rows), np.uint8)
+            rules.check(users, rows["query"].to_arrow(), outcomes)
+            kept = np.ones(len(rows), bool)
+            if filters:
+                kept = ~rules.filtered({path: rows[FILTER + path].to_arrow() for path in settings.wanted})
+            ms, kinds = times.read_texts(rows["written"].to_arrow())
+            if (kinds == LOCAL).any():
+                line, time = rows.filter(kinds == LOCAL).select("line", "written").row(0)
+                raise UserError(
+                    f"{self.table} line {line}: the time {time!r} has no zone. "
+                    "Name one, such as --timezone Asia/Shanghai or --timezone UTC."
+                )
+            timed = pl.Series((kinds == UTC) & (ms <= epoch_ms() + DAY_MS))
+            rows = rows.with_columns(user=pl.Series(users), outcome=outcomes, kept=kept, untimed=kinds == ABSENT)
+            yield self._usable(rows.with_columns(time=pl.when(timed).then(pl.Series(ms))), problems)
+
+    def _usable(self, rows: pl.DataFrame, problems: Problems) -> pl.DataFrame:
+        user, query, outcome = pl.col("user"), pl.col("query"), pl.col("outcome")
+        separators = query.str.count_matches(self.table.separator, literal=True)
+        swallowed = query.str.contains("\n") & (separators >= max(len(self.table.names) - 1, 1))
+        faults = (
+            (outcome == Outcome.NO_USER.value, NO_USER, "query"),
+            (outcome == Outcome.EMPTY_QUERY.value, NO_QUERY, "user"),
+            (outcome == Outcome.TOO_LARGE.value, _TOO_LONG, "query"),
+            ((user == NOT_A_VALUE) | (query == NOT_A_VALUE), "rows whose user or query is not text", "written"),
+            (swallowed & bool(self.table.separator), "rows whose query holds other rows, after a stray quote", "query"),
+            (user.str.contains(r"^\d[.,]\d+[eE]\+\d+$"), "rows whose user id a spreadsheet rounded", "user"),
+            (pl.col("time").is_null() & ~pl.col("untimed"), _BAD_TIME, "written"),
+        )
+        if not rows["kept"].all():  # What --only leaves out need not be a search at all.
+            rows = rows.filter(pl.col("kept") | ~pl.any_horizontal(bad.fill_null(False) for bad, _, _ in faults))
+        for bad, reason, shown in faults:
+            rows = problems.drop(rows, bad, reason, self.table, WHOLE, shown)
+        return rows
+
+    def _read(self, more: Mapping[str, Any], problems: Problems) -> Iterator[pl.DataFrame]:
+        """The fields, and the time as `written`."""
+        written = pl.lit(None, pl.String)
+        if parts := [pl.col(name) for name in self.fields if name.startswith(TIME)]:
+            # A workbook keeps a date as its midnight, and a time of day as a time on its day zero.
+            parts = [part.str.replace(r"^1899-12-3\d ", "") for part in parts]
+            written = parts[0]
+            if len(parts) > 1:
+                written = pl.concat_str(
+                    written.str.strip_suffix(" 00:00:00"), parts[1], separator=" ", ignore_nulls=True
+                )
+        if self.day:
+            written = pl.when(written.str.contains(TIME_OF_DAY)).then(f"{self.day} " + written).otherwise(written)
+        query = pl.col("query").str.replace(r"^\[\s*(.*?)\s*\]$", "$1") if self.bracketed else pl.col("query")
+        for rows in self.source.read({**self.fields, **more}, problems):
+            yield rows.with_columns(query, written=written)
+
+    def _filter_field(self, path: str) -> Any:
+        if isinstance(self.source, Documents):
+            return path
+        usual = {DEFAULTS.user_field: self.fields["user 0"], DEFAULTS.query_field: self.fields["query"]}
+        if (at := self.table.names.index(path) if path in self.table.names else usual.get(path)) is None:
+            raise UserError(f"{self.table} has no column {path!r} for --only, among {', '.join(self.table.names)}.")
+        return at
+
+
+def numeric_dates(written: pl.Series) -> list[str]:
+    """The distinct dates that are written in numbers and do not begin with a whole year."""
+    return written.str.extract(_NUMERIC_DATE).drop_nulls().unique().to_list()
+
+
+def likely_orders(dates: list[str]) -> list[DateOrder]:
+    """The orders that read most of these dates. Of those that read them all alike, only one is given."""
+    readings = {order: tuple(day_numbers(text, order) for text in dates) for order in get_args(DateOrder)}
+    most = max(sum(map(len, days)) for days in readings.values())
+    return list({days: order for order, days in readings.items() if sum(map(len, days)) == most}.values())
+
+
+def _with_sources(events: pl.Series, sources: pl.Series) -> pl.Series:
+    """Each event, with the other fields of the object that it was read from."""
+    values = []
+    for event, source in zip(
+        parse_lines(events.to_list()), parse_lines(sources.fill_null("{}").to_list()), strict=True
+    ):
+        others = {name: value for name, value in (source or {}).items() if name != DEFAULTS.time_field}
+        values.append(msgspec.json.encode(others | (event or {})))
+    return pl.Series(values, dtype=pl.Binary)

@@ -1,0 +1,87 @@
+"""A log's rows as columns of text: straight from a table's cells, or by paths through JSON or a parser's events."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from interests.files.json_records import NOT_A_VALUE, as_cell
+from interests.files.lines import WHOLE
+from interests.files.problems import Problems
+from interests.files.table import Table
+from streaming.events.decoding import Decoder, checked_values
+from streaming.events.outcomes import FIRST_REJECT, Outcome, describe_reason
+from streaming.events.rules import spelled
+from streaming.events.settings import EventSettings
+from streaming.events.times import time_as_text
+
+FILTER, TIME, OTHER = "only ", "time ", "other "
+"""How the names of columns begin: the fields of `--only`, the parts of a time, and those that are only passed on."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table whose cells hold the values."""
+
+    table: Table
+
+    def read(self, fields: Mapping[str, Any], problems: Problems) -> Iterator[pl.DataFrame]:
+        """Batches of `line` and the fields, which are given by position."""
+        optional = [name for name in fields if name.startswith((OTHER, FILTER))]
+        for rows in self.table.read(fields, problems, optional=optional):
+            yield rows.with_columns(pl.col(name).fill_null("null") for name in fields if name.startswith(FILTER))
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A file whose lines are read as the stream reads records. A table's row is read as an object."""
+
+    table: Table
+    settings: EventSettings
+
+    def texts(self, problems: Problems) -> Iterator[pl.DataFrame]:
+        """Batches of `line` and `text`."""
+        if self.table.format == "lines":
+            yield from self.table.texts(problems)
+        elif self.table.format.startswith("json"):
+            yield from (rows.with_columns(pl.col("text").str.strip_chars(", ")) for rows in self.table.texts(problems))
+        else:
+            names = {name: at for at, name in enumerate(self.table.names) if name}
+            cells = {f"cell {at}": at for at in names.values()}
+            row = pl.struct(pl.col(f"cell {at}").alias(name) for name, at in names.items())
+            for rows in replace(self.table, nested_as_json=True).read(cells, problems):
+                yield rows.select("line", text=row.struct.json_encode())
+
+    def read(self, fields: Mapping[str, Any], problems: Problems) -> Iterator[pl.DataFrame]:
+        """Batches of `line`, the fields, given by path, and the `source` of each event that is a whole line."""
+        decoder = Decoder(self.settings, paths=list(fields.values()), query_path=fields["query"])
+        for block in self.texts(problems):
+            item, outcomes, columns = decoder.rows(checked_values(block["text"].cast(pl.Binary).to_arrow()))
+            rows = block[item].with_columns(
+                outcome=outcomes, **{name: _as_column(name, columns[path]) for name, path in fields.items()}
+            )
+            is_whole = pl.Series(np.bincount(item)[item] == 1) & pl.lit(self.table.format != "lines")
+            rows = rows.with_columns(source=pl.when(is_whole).then("text"))
+            for code in np.unique(outcomes[outcomes >= FIRST_REJECT]).tolist():
+                reason = f"unusable lines, as {describe_reason(Outcome(code).label)}"
+                rows = problems.drop(rows, pl.col("outcome") == code, reason, self.table, WHOLE)
+            yield rows.filter(pl.col("outcome") == 0).drop("text", "outcome")
+
+
+def _as_column(name: str, values: list[Any]) -> pl.Series:
+    if name.startswith(FILTER):
+        return pl.Series(spelled(values))
+    types = set(map(type, values)) - {type(None)}
+    if types == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
+        return pl.Series(values, dtype=pl.Int64).cast(pl.String)
+    if types != {str}:
+        values = list(map(_time_cell if name.startswith(TIME) else as_cell, values))
+    cells = pl.Series(values, dtype=pl.String).str.strip_chars()
+    return cells.replace("", None)
+
+
+def _time_cell(value: Any) -> str:
+    text = time_as_text(value)
+    return NOT_A_VALUE if text is None else text

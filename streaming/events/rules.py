@@ -1,0 +1,88 @@
+"""Which users and queries are usable, and which events `--only` keeps. Records and log rows share these rules."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streaming.events.outcomes import MAX_QUERY_CHARS, MAX_USER_BYTES, Outcome
+from streaming.events.settings import EventSettings
+
+BLANKS = ("", "-")
+"""Web servers log `-` for a value that is absent."""
+
+
+class Rules:
+    def __init__(self, settings: EventSettings) -> None:
+        self._blanks = pa.array(BLANKS)
+        self._nobody = pc.ascii_lower(pa.array([*BLANKS, *map(str.strip, settings.placeholder_ids)]))
+        self._wanted = {path: pa.array(values) for path, values in settings.wanted.items()}
+
+    def filtered(self, columns: Mapping[str, pa.Array]) -> np.ndarray:
+        """Where `--only`, which must be set, leaves an event out. The columns hold text, by path."""
+        return ~np.all([pc.is_in(columns[path], values) for path, values in self._wanted.items()], axis=0)
+
+    def first_user(self, columns: Sequence[pa.Array]) -> pa.Array:
+        """The first id that names somebody; else any that is present."""
+        users = columns[-1]
+        for earlier in reversed(columns[:-1]):
+            users = pc.if_else(self._names_nobody(earlier), pc.coalesce(users, earlier), earlier)
+        return users
+
+    def check(self, users: pa.Array, queries: pa.Array, outcomes: np.ndarray) -> None:
+        """Rule out the events whose user or query is unusable."""
+        users, queries = (texts.fill_null("") if texts.null_count else texts for texts in (users, queries))
+        rule_out(outcomes, Outcome.NO_USER, _among(users, self._nobody))
+        rule_out(outcomes, Outcome.EMPTY_QUERY, _among(queries, self._blanks))
+        rule_out(outcomes, Outcome.TOO_LARGE, pc.binary_length(users).to_numpy() > MAX_USER_BYTES)
+        if pc.binary_length(queries).to_numpy().max(initial=0) > MAX_QUERY_CHARS:
+            rule_out(outcomes, Outcome.TOO_LARGE, pc.utf8_length(queries).to_numpy() > MAX_QUERY_CHARS)
+
+    def _names_nobody(self, users: pa.Array) -> np.ndarray:
+        return _among(users.fill_null(""), self._nobody)
+
+
+def rule_out(outcomes: np.ndarray, outcome: Outcome, where: np.ndarray) -> None:
+    """An event keeps the first reason found against it."""
+    if where.any():
+        outcomes[where & (outcomes == 0)] = outcome
+
+
+def _among(texts: pa.Array, words: pa.Array) -> np.ndarray:
+    return np.asarray(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(texts)), words))
+
+
+def as_texts(values: list[Any], integers: bool) -> tuple[pa.Array, np.ndarray | None]:
+    """The values as strings, and where one is no text. Those become empty."""
+    with suppress(pa.ArrowException, UnicodeError):
+        return pa.array(values, pa.string()), None
+    if integers and set(map(type, values)) <= {int, type(None)}:
+        with suppress(OverflowError):
+            return pa.array(values, pa.int64()).cast(pa.string()), None
+    texts = [_text(value, integers) for value in values]
+    wrong = np.array([text is None and value is not None for text, value in zip(texts, values, strict=True)])
+    return pc.if_else(wrong, "", pa.array(texts, pa.string())), wrong
+
+
+def _text(value: Any, integers: bool) -> str | None:
+    with suppress(ValueError):  # Half a surrogate pair, bytes that are no UTF-8, or thousands of digits.
+        if isinstance(value, (str, bytes)):
+            return (value.encode() if isinstance(value, str) else value).decode()
+        if integers and type(value) is int:
+            return str(value)
+    return None
+
+
+def spelled(values: list[Any]) -> pa.Array:
+    """Values as `--only` spells them: text bare, and a number, `true`, `false` or `null` as in JSON."""
+    texts, wrong = as_texts(values, integers=True)
+    if wrong is not None and wrong.any():
+        pairs = zip(values, texts.to_pylist(), wrong, strict=True)
+        others = [
+            str(value).lower() if type(value) in (bool, float) else "\0" if odd else text for value, text, odd in pairs
+        ]
+        texts = pa.array(others, pa.string())
+    return texts.fill_null("null") if texts.null_count else texts

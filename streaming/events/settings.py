@@ -1,0 +1,78 @@
+"""Where an event keeps its user, query and time, and how its bytes are decoded."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from interests.errors import UserError
+from interests.settings import read_secret
+
+DateOrder = Literal["ymd", "dmy", "mdy"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventSettings:
+    user_field: str = "user_id"
+    """The field that holds the user. With commas between several, the first that names somebody."""
+    query_field: str = "query"
+    """The field that holds the query. Dots reach into objects, lists and JSON held in a string."""
+    time_field: str = "ts"
+    """The field that holds the time."""
+    only: tuple[str, ...] = ()
+    """Count only events with FIELD=VALUE. Repeat it: each field named must hold one of its values."""
+    placeholder_ids: tuple[str, ...] = ("null", "undefined", "-1")
+    """User ids that mean nobody, in any letter case. An empty id and `-` always do."""
+    timezone: str | None = None
+    """The zone of times written without one, such as Asia/Shanghai."""
+    date_order: DateOrder | None = None
+    """How to read a date such as 01/02/2024."""
+    parser: str | None = None
+    """MODULE:FUNCTION that is given a record's bytes, or a log's line as bytes, and returns its events."""
+    schema_registry: str | None = field(default=None, repr=False)
+    """The Schema Registry of Avro or Protobuf records: http(s)://[USER[:PASSWORD]@]HOST:PORT."""
+    schema_registry_password_file: Path | None = None
+    """A file that holds the registry's password, to keep it out of the URL."""
+    schema_registry_ca_file: Path | None = None
+    """PEM certificates to trust for the registry, instead of the usual ones."""
+    schema_registry_cert_file: Path | None = None
+    """One PEM file with the client's certificate and unencrypted key, for the registry."""
+    schema_file: Path | None = None
+    """The .avsc or .proto file of Avro or Protobuf records, if there is no registry."""
+    accept_rejects: bool = False
+    """Start although these settings cannot read most of the topic's records."""
+
+    @property
+    def user_fields(self) -> list[str]:
+        return [path.strip() for path in self.user_field.split(",")]
+
+    @property
+    def wanted(self) -> dict[str, list[str]]:
+        """The values that `only` allows, by field."""
+        wanted: dict[str, list[str]] = {}
+        for condition in self.only:
+            path, equals, value = condition.partition("=")
+            if not (path and equals):
+                raise UserError(f"--only takes FIELD=VALUE, not {condition!r}.")
+            wanted.setdefault(path, []).append(value)
+        return wanted
+
+    @property
+    def paths(self) -> list[str]:
+        """Every field that is read."""
+        return list(dict.fromkeys([*self.user_fields, self.query_field, self.time_field, *self.wanted]))
+
+    # Once read on the driver, these two are pickled with the settings, so executors do not need the files.
+    @cached_property
+    def registry_password(self) -> str | None:
+        return read_secret(self.schema_registry_password_file) if self.schema_registry_password_file else None
+
+    @cached_property
+    def schema_text(self) -> str:
+        try:
+            return self.schema_file.read_text("utf-8-sig") if self.schema_file else ""
+        except (OSError, UnicodeError) as error:
+            raise UserError(f"Cannot read --schema-file {self.schema_file}: {error}") from error
+
+
+DEFAULTS = EventSettings()
