@@ -1,62 +1,89 @@
-"""The alert rules, in a real Prometheus that scrapes the job's own endpoint."""
+"""The alert rules, in a real Prometheus."""
 
-from pathlib import Path
-
+import numpy as np
 import pytest
-import requests
 import yaml
 
 from interests.profiles.profile import epoch_ms
-from interests.runtime.conda import program
 from streaming.driver.meter import Meter
 from streaming.driver.metrics import serve_metrics
-from streaming.local.server import HOST, Server, free_port
+from streaming.local.server import HOST, free_port
+from tests.deploy.prometheus import DEPLOY, Prometheus
 from tests.streaming.scenario import eventually
 
-RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"
+pytestmark = pytest.mark.slow
+
+ANSWERS, MIX = "InterestsAnswersShifted", "InterestsMixShifted"
+STEP_SECONDS = 300
+USUAL_MIX = 1 / np.arange(3, 28)
 
 
-class Prometheus(Server):
-    name = "Prometheus"
-
-    def __init__(self, folder, target):
-        super().__init__(folder, None)
-        self.target = target
-
-    def _prepare(self):
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(RULES)],
-            "scrape_configs": [{"job_name": "query-interests", "static_configs": [{"targets": [self.target]}]}],
-        }
-        (self.folder / "config.yml").write_text(yaml.dump(config))
-        places = [f"--config.file={self.folder / 'config.yml'}", f"--storage.tsdb.path={self.folder / 'data'}"]
-        return [str(program("prometheus")), *places, f"--web.listen-address={self.address}"]
-
-    def alerts(self):
-        """Those whose condition holds now, whether or not it has held long enough to fire."""
-        answer = requests.get(f"http://{self.address}/api/v1/alerts", timeout=30)
-        return {alert["labels"]["alertname"] for alert in answer.json()["data"]["alerts"]} if answer.ok else None
-
-
-@pytest.mark.slow
 def test_each_alert_is_raised_by_its_trouble_and_none_by_a_healthy_job(tmp_path):
     meter, target = Meter(), f"{HOST}:{free_port()}"
     status = meter.status
-    others = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]} - {"InterestsDown"}
+    groups = yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"]
+    others = {rule.get("alert") for group in groups for rule in group["rules"]} - {None, "InterestsDown"}
 
     def healthy():
-        status.state, status.at, status.records = "running", epoch_ms(), status.records + 1
-        return prometheus.alerts() == set() and status.records > 50
+        status.state, status.at, status.records = "running", epoch_ms(), status.records + 20
+        status.abstained, status.categories = status.abstained + 10, {"萌宠": status.abstained}
+        return prometheus.alerts() == set() and status.records > 1000
 
     def troubled():
         status.state, status.lag, status.restarts = "recovering", status.lag + 100_000, status.restarts + 1
-        status.records, status.abstained = status.records + 1000, status.abstained + 980
-        status.rejected["bad_json"] += 20
+        status.records, status.abstained = status.records + 10_000, status.abstained + 9500
+        status.categories = status.categories | {"汽车": status.categories.get("汽车", 0) + 300}
+        status.rejected["bad_json"] += 200
         return prometheus.alerts() == others
 
     with Prometheus(tmp_path, target) as prometheus:
         eventually(lambda: prometheus.alerts() == {"InterestsDown"}, 60, prometheus.alerts)
+        yesterday = {7200: 0, 3600: 5000}
+        series = [
+            ("interests_searches_total", {"category": "萌宠"}, yesterday),
+            ("interests_abstained_total", {}, yesterday),
+        ]
+        prometheus.add_history("query-interests", "an earlier driver", series)
         serve_metrics(meter, target)
         eventually(healthy, 60, prometheus.alerts)
         eventually(troubled, 60, prometheus.alerts)
+
+
+def traffic(random, start, end, searches=2000, answered=0.6, mix=USUAL_MIX):
+    """One driver's counters from `start` to `end` seconds ago, with `searches` in each step."""
+    times = range(start, end - 1, -STEP_SECONDS)
+    totals = random.multinomial(searches, [1 - answered, *(answered * mix / mix.sum())], len(times)).cumsum(axis=0)
+    abstained, *counted = (dict(zip(times, column.tolist(), strict=True)) for column in totals.T)
+    return [("interests_abstained_total", {}, abstained)] + [
+        ("interests_searches_total", {"category": f"类{number}"}, values)
+        for number, values in enumerate(counted)
+        if values[end]  # A job serves no series for a category that it has not counted.
+    ]
+
+
+def test_a_shift_against_the_jobs_own_past_is_raised_and_chance_is_not(tmp_path):
+    many = {"mix": np.ones(200), "searches": 40}
+    cases = {
+        "steady": ({}, {}, set()),
+        "a tenth of the traffic": ({}, {"searches": 200}, set()),
+        "a little drift": ({}, {"answered": 0.52, "mix": USUAL_MIX**1.3}, set()),
+        "a tiny site": ({"searches": 2}, {"searches": 2}, set()),
+        "many categories and few searches": (many, many, set()),
+        "no past": ({"searches": 0}, {}, set()),
+        "two thirds of the answers lost": ({}, {"answered": 0.2}, {ANSWERS}),
+        "everything answered": ({}, {"answered": 0.99}, {ANSWERS}),
+        "nothing answered": ({}, {"answered": 0}, {ANSWERS, "InterestsAbstaining"}),
+        "a crawler in one category": ({}, {"mix": USUAL_MIX + 2 * np.eye(25)[9]}, {MIX}),
+        "other categories": ({}, {"mix": np.r_[np.zeros(25), USUAL_MIX]}, {MIX}),
+    }
+    random = np.random.default_rng(1)
+    expected = {job: alerts for job, (_, _, alerts) in cases.items()}
+
+    def raised():
+        return {job: prometheus.alerts(job) for job in cases}
+
+    with Prometheus(tmp_path) as prometheus:
+        for job, (before, now, _) in cases.items():
+            prometheus.add_history(job, "first driver", traffic(random, 3 * 3600, 1800, **before))
+            prometheus.add_history(job, "second driver", traffic(random, 1800, 0, **now))
+        eventually(lambda: raised() == expected, 60, raised)
