@@ -20,9 +20,13 @@ class RedisSettings:
         return read_secret(self.redis_password_file) if self.redis_password_file else None
 
 
+class _Default(str):
+    """A default value, told apart from the same text given by the user."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class KafkaSettings:
-    kafka: str = "localhost:9092"
+    kafka: str = _Default("localhost:9092")
     """Bootstrap servers: HOST:PORT, with commas between."""
     kafka_tls: bool = False
     """Connect to Kafka over TLS."""
@@ -30,14 +34,25 @@ class KafkaSettings:
     """PEM certificates to trust instead of the system's; implies TLS."""
     kafka_cert_file: Path | None = None
     """One PEM file with the client's certificate and unencrypted PKCS#8 key; implies TLS."""
+    kafka_check_hostname: bool = True
+    """Check that a broker's certificate names its host. Switching it off implies TLS."""
     kafka_user: str | None = None
-    """The SASL user name."""
+    """The SASL user name, or the Kerberos principal."""
     kafka_password: str | None = field(default=None, repr=False)
     """The SASL password. Prefer the variable or the file: a flag shows in the process list."""
     kafka_password_file: Path | None = None
     """A file that holds the SASL password."""
     kafka_mechanism: str = "PLAIN"
-    """The SASL mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+    """The SASL mechanism: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, or GSSAPI for Kerberos."""
+    kafka_keytab: Path | None = None
+    """The principal's keytab; implies Kerberos. Without one, GSSAPI uses the ticket from `kinit`."""
+    kafka_service_name: str = "kafka"
+    """The first part of the brokers' Kerberos principals."""
+
+    @property
+    def named(self) -> bool:
+        """Whether the user said which Kafka to use."""
+        return not isinstance(self.kafka, _Default)
 
     @property
     def password(self) -> str | None:

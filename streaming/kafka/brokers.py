@@ -1,27 +1,27 @@
-"""What the job asks of Kafka beside Spark's own reading: topics, their identities and offsets."""
+"""What the job asks of Kafka beside reading searches: topics, settings, offsets, and small reads and writes."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from kafka import IsolationLevel, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import OffsetSpec
-from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from kafka import IsolationLevel, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
+from kafka.net import KafkaNetClient
 from kafka.structs import OffsetAndMetadata
 
 from interests.errors import UserError
 from interests.settings import KafkaSettings
+from streaming.kafka.connection import Connection
+from streaming.kafka.dead_letters import write_within
 
-CONNECT_MS = 5_000
 REQUEST_MS = 10_000
-MECHANISMS = {
-    "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",
-    "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
-    "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
-}
+KAFKA_ERRORS = (errors.KafkaError,)
+DEFAULT_MESSAGE_BYTES = 1 << 20
 _CLIENTS = ("_admin", "_consumer", "_producer")
+Client = TypeVar("Client")
+log = logging.getLogger(__name__)
 # It logs every reconnection; we report the outcome instead.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
@@ -49,21 +49,11 @@ class MissingTopicError(UserError):
 
 
 class Brokers:
-    """Connects when first asked. A pickled copy makes its own connections, and needs the certificate files too."""
+    """Connects when first asked. A pickled copy makes its own connections, and needs the certificates or keytab too."""
 
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: KafkaSettings, source_options: Mapping[str, str] | None = None) -> None:
         self.settings = settings
-        self._password = settings.password
-        self._mechanism = settings.kafka_mechanism.upper()
-        tls = settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file
-        self._protocol = ("SASL_" if settings.kafka_user else "") + ("SSL" if tls else "PLAINTEXT")
-        if self._mechanism not in MECHANISMS:
-            raise UserError(f"--kafka-mechanism must be one of {', '.join(MECHANISMS)}.")
-        if settings.kafka_user and not self._password:
-            raise UserError("--kafka-user needs a password: set INTERESTS_KAFKA_PASSWORD or --kafka-password-file.")
-        for file in filter(None, (settings.kafka_ca_file, settings.kafka_cert_file)):
-            if not file.is_file():
-                raise UserError(f"There is no certificate file {file}.")
+        self._connection = Connection(settings, source_options or {})
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _CLIENTS}
@@ -71,42 +61,34 @@ class Brokers:
     @property
     def options(self) -> dict[str, Any]:
         """Keyword arguments for any kafka-python client."""
-        settings = self.settings
-        options = {
-            "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
-            "bootstrap_timeout_ms": CONNECT_MS,
-            "reconnect_backoff_max_ms": 1_000,
-            "security_protocol": self._protocol,
-            "ssl_cafile": settings.kafka_ca_file and str(settings.kafka_ca_file),
-            "ssl_certfile": settings.kafka_cert_file and str(settings.kafka_cert_file),
-            "sasl_mechanism": settings.kafka_user and self._mechanism,
-            "sasl_plain_username": settings.kafka_user,
-            "sasl_plain_password": self._password,
-        }
-        return {name: value for name, value in options.items() if value}
+        return self._connection.kafka_python
 
     @property
     def java_options(self) -> dict[str, str]:
         """The same connection, as properties of Kafka's Java client."""
-        settings = self.settings
-        options = {"bootstrap.servers": settings.kafka, "security.protocol": self._protocol}
-        for store, file in (("truststore", settings.kafka_ca_file), ("keystore", settings.kafka_cert_file)):
-            options |= {f"ssl.{store}.type": "PEM", f"ssl.{store}.location": str(file)} if file else {}
-        if settings.kafka_user and self._password:
-            user, password = (
-                text.replace("\\", "\\\\").replace('"', '\\"') for text in (settings.kafka_user, self._password)
-            )
-            login = f'{MECHANISMS[self._mechanism]} required username="{user}" password="{password}";'
-            options |= {"sasl.mechanism": self._mechanism, "sasl.jaas.config": login}
-        return options
+        return self._connection.java
+
+    def client(self, kind: Callable[..., Client], **options: Any) -> Client:
+        """A kafka-python client. One that fails to connect would leave its thread and sockets behind."""
+        with ExitStack() as on_failure:
+
+            def network(**config: Any) -> KafkaNetClient:
+                made = KafkaNetClient(**config)
+                on_failure.callback(made.close)
+                return made
+
+            client = kind(**self.options | options, kafka_client=network)
+            on_failure.pop_all()
+            return client
 
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Turn Kafka's errors into one message for the user."""
         try:
             yield
-        except KafkaError as error:
-            hint = " Check the address, and the TLS and SASL settings." if isinstance(error, KafkaTimeoutError) else ""
+        except KAFKA_ERRORS as error:
+            unreached = isinstance(error, errors.KafkaTimeoutError)
+            hint = " Check the address, and the TLS and SASL settings." if unreached else ""
             raise UserError(f"Cannot use Kafka at {self.settings.kafka}: {error}.{hint}") from error
 
     def topics(self, names: Iterable[str]) -> list[Partition]:
@@ -114,20 +96,57 @@ class Brokers:
         with self.explained():
             return self.partitions(names)
 
+    def topic_names(self) -> list[str]:
+        return self._admin.list_topics()
+
     def partitions(self, topics: Iterable[str]) -> list[Partition]:
-        found = []
+        return sorted(self.describe(topics))
+
+    def describe(self, topics: Iterable[str]) -> dict[Partition, dict[str, Any]]:
+        """Each partition's metadata, with its `leader_id` and `replica_nodes`."""
+        found = {}
         for topic in self._admin.describe_topics(list(topics)):
-            if topic["error_code"] == UnknownTopicOrPartitionError.errno:
+            if topic["error_code"] == errors.UnknownTopicOrPartitionError.errno:
                 raise MissingTopicError(f"Kafka at {self.settings.kafka} has no topic {topic['name']!r}.")
             if topic["error_code"]:
-                raise for_code(topic["error_code"])(topic["name"])
+                raise errors.for_code(topic["error_code"])(topic["name"])
             if not topic.get("topic_id"):
                 raise UserError(
                     "This Kafka gives topics no id, so a recreated one would go unnoticed. Use 2.8 or later."
                 )
-            numbers = (partition["partition_index"] for partition in topic["partitions"])
-            found += [Partition(topic["name"], number, str(topic["topic_id"])) for number in numbers]
-        return sorted(found)
+            for partition in topic["partitions"]:
+                found[Partition(topic["name"], partition["partition_index"], str(topic["topic_id"]))] = partition
+        return found
+
+    def configs(self, topic: str) -> dict[str, str]:
+        """A topic's settings; none if we lack the DescribeConfigs permission."""
+        found = self._admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)], config_filter="all")
+        return {name: entry["value"] for name, entry in found["topic"][topic].items()}
+
+    def configure(self, topic: str, configs: dict[str, str]) -> None:
+        """Does nothing if we lack the AlterConfigs permission."""
+        self._admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, configs)], raise_on_unknown=False)
+
+    def check_not_compacted(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            if not (policy := self.configs(topic).get("cleanup.policy")):
+                log.warning("Cannot check that %r is not compacted. Grant this user DescribeConfigs on it.", topic)
+            elif "compact" in policy:
+                raise UserError(
+                    f"The topic {topic!r} is compacted: Kafka keeps only the last search for each key, so a replay "
+                    "would lose the rest. Set its cleanup.policy to delete."
+                )
+
+    def create(self, topic: str, configs: dict[str, str], replicas: int = -1) -> None:
+        """Make a topic of one partition, unless it exists."""
+        try:
+            self.partitions([topic])
+        except MissingTopicError:
+            wanted = {topic: {"num_partitions": 1, "replication_factor": replicas, "configs": configs}}
+            try:
+                self._admin.create_topics(wanted, wait_for_metadata=True)
+            except errors.TopicAlreadyExistsError:
+                self._admin.wait_for_topics([topic])
 
     def earliest(self, partitions: list[Partition]) -> dict[str, int]:
         return self._offsets(partitions, OffsetSpec.EARLIEST)
@@ -135,6 +154,16 @@ class Brokers:
     def latest(self, partitions: list[Partition]) -> dict[str, int]:
         """The end of what is committed: an open transaction holds it back."""
         return self._offsets(partitions, OffsetSpec.LATEST)
+
+    def log_end(self, partitions: list[Partition]) -> dict[str, int]:
+        """The high watermark, which is past the records that wait behind an open transaction."""
+        return self._offsets(partitions, OffsetSpec.LATEST, IsolationLevel.READ_UNCOMMITTED)
+
+    def offsets_after(self, partitions: list[Partition], time_ms: int) -> dict[str, int]:
+        """The first record whose timestamp is later than `time_ms`, or `latest` where there is none."""
+        ends = self.latest(partitions)  # Asked first, so that a record that arrives in between is not skipped.
+        found = self._offsets(partitions, max(time_ms + 1, 0))
+        return {source: offset if offset >= 0 else ends[source] for source, offset in found.items()}
 
     def read(self, partition: Partition, start: int, end: int) -> Iterator[Any]:
         """The committed records from `start` to before `end`."""
@@ -147,7 +176,7 @@ class Brokers:
                 yield from (record for record in records if record.offset < end)
             stalled_ms = stalled_ms + 20 if consumer.position(partition.address) == position else 0
             if stalled_ms > REQUEST_MS:
-                raise KafkaTimeoutError(f"no answer for {partition.topic} at offset {position}")
+                raise errors.KafkaTimeoutError(f"no answer for {partition.topic} at offset {position}")
 
     def write(self, topic: str, records: Iterable[dict[str, Any]]) -> None:
         """Return once every in-sync replica has the records."""
@@ -155,42 +184,54 @@ class Brokers:
         for receipt in receipts:
             receipt.get(timeout=3 * REQUEST_MS / 1000)
 
-    def create(self, topic: str, configs: dict[str, str]) -> None:
-        """Make a topic of one partition, unless it exists."""
-        try:
-            self.partitions([topic])
-        except MissingTopicError:
-            wanted = {topic: {"num_partitions": 1, "configs": configs}}
-            try:
-                self._admin.create_topics(wanted, wait_for_metadata=True)
-            except TopicAlreadyExistsError:
-                self._admin.wait_for_topics([topic])
+    def write_dead_letters(self, topic: str, records: Iterable[dict[str, Any]]) -> int:
+        """As `write`, but cuts each record to what the topic allows. Returns how many it refused even so."""
+        limit = int(self.configs(topic).get("max.message.bytes", DEFAULT_MESSAGE_BYTES))
+        return write_within(self._producer, topic, records, limit, timeout=3 * REQUEST_MS / 1000)
 
     def mirror(self, group: str, offsets: Mapping[Partition, int]) -> None:
         wanted = {partition.address: OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
-        for outcome in self._admin.alter_group_offsets(group, wanted).values():
-            if outcome.errno:
-                raise outcome()
+        try:
+            self._commit(group, wanted)
+        except errors.KafkaError as error:
+            if not (error.retriable or isinstance(error, errors.UnknownBrokerIdError)):
+                raise
+            self._close("_admin")  # It remembers the group's coordinator for good, and that may have moved.
+            self._commit(group, wanted)
+
+    def group_topics(self, group: str) -> set[str]:
+        """The topics in which a consumer group has offsets."""
+        return {address.topic for address in self._admin.list_group_offsets(group)[group]}
 
     def close(self) -> None:
         """Drop the connections; the next call makes new ones."""
         for name in _CLIENTS:
-            if client := self.__dict__.pop(name, None):
-                client.close(timeout=0) if name == "_producer" else client.close()
+            self._close(name)
 
-    def _offsets(self, partitions: list[Partition], spec: OffsetSpec) -> dict[str, int]:
+    def _close(self, name: str) -> None:
+        if client := self.__dict__.pop(name, None):
+            client.close(timeout=0) if name == "_producer" else client.close()
+
+    def _commit(self, group: str, offsets: dict[TopicPartition, OffsetAndMetadata]) -> None:
+        for outcome in self._admin.alter_group_offsets(group, offsets).values():
+            if outcome.errno:
+                raise outcome()
+
+    def _offsets(
+        self, partitions: list[Partition], spec: int, isolation: int = IsolationLevel.READ_COMMITTED
+    ) -> dict[str, int]:
         wanted = {partition.address: spec for partition in partitions}
-        found = self._admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED, timeout_ms=REQUEST_MS)
+        found = self._admin.list_partition_offsets(wanted, isolation, timeout_ms=REQUEST_MS)
         return {partition.source: found[partition.address].offset for partition in partitions}
 
     @cached_property
     def _admin(self) -> KafkaAdminClient:
-        return KafkaAdminClient(**self.options, request_timeout_ms=REQUEST_MS)
+        return self.client(KafkaAdminClient, request_timeout_ms=REQUEST_MS)
 
     @cached_property
     def _consumer(self) -> KafkaConsumer:
-        return KafkaConsumer(
-            **self.options,
+        return self.client(
+            KafkaConsumer,
             isolation_level="read_committed",
             auto_offset_reset="none",
             allow_auto_create_topics=False,
@@ -201,4 +242,5 @@ class Brokers:
 
     @cached_property
     def _producer(self) -> KafkaProducer:
-        return KafkaProducer(**self.options, acks="all", max_block_ms=REQUEST_MS)
+        # Erasures and dead letters may be written twice, and a refused batch would upset an idempotent producer.
+        return self.client(KafkaProducer, acks="all", enable_idempotence=False, max_block_ms=REQUEST_MS)

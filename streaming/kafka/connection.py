@@ -1,0 +1,131 @@
+"""How to reach and log in to Kafka: described once, as the Java client's properties, and translated for the others."""
+
+import logging
+import ssl
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from interests.errors import UserError
+from interests.settings import KafkaSettings
+
+CONNECT_MS = 5_000
+KERBEROS = "GSSAPI"
+LOGIN_MODULES = {
+    "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",
+    "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
+    "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
+    KERBEROS: "com.sun.security.auth.module.Krb5LoginModule",
+}
+HOST_CHECK = "ssl.endpoint.identification.algorithm"
+TLS_VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
+# The TLS properties that the Python clients follow too. The stores must be PEM files.
+TRANSLATED = {HOST_CHECK, "ssl.enabled.protocols", "ssl.key.password"} | {
+    f"ssl.{store}.{part}" for store in ("truststore", "keystore") for part in ("type", "location")
+}
+log = logging.getLogger(__name__)
+
+
+class Connection:
+    """`source_options` are those of --kafka-option. The security properties among them override the settings."""
+
+    def __init__(self, settings: KafkaSettings, source_options: Mapping[str, str]) -> None:
+        self._user, self._password, self._keytab = settings.kafka_user, settings.password, settings.kafka_keytab
+        mechanism = KERBEROS if self._keytab else settings.kafka_mechanism.upper()
+        self._check(settings, mechanism)
+        sasl = self._user or mechanism == KERBEROS
+        files = {"truststore": settings.kafka_ca_file, "keystore": settings.kafka_cert_file}
+        tls = settings.kafka_tls or any(files.values()) or not settings.kafka_check_hostname
+
+        properties = {
+            "bootstrap.servers": str(settings.kafka),
+            "security.protocol": ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT"),
+        }
+        for store, file in files.items():
+            properties |= {f"ssl.{store}.type": "PEM", f"ssl.{store}.location": str(file)} if file else {}
+        if not settings.kafka_check_hostname:
+            properties[HOST_CHECK] = ""
+        if sasl:
+            properties |= {"sasl.mechanism": mechanism, "sasl.jaas.config": self._login(mechanism)}
+        if mechanism == KERBEROS:
+            properties["sasl.kerberos.service.name"] = settings.kafka_service_name
+
+        given = {name.removeprefix("kafka."): value for name, value in source_options.items()}
+        given = {name: value for name, value in given.items() if name.startswith(("ssl.", "sasl.", "security."))}
+        self.java = properties | given
+        self._shared = properties | self._translatable(given)
+
+    @property
+    def kafka_python(self) -> dict[str, Any]:
+        shared = self._shared
+        options: dict[str, Any] = {
+            "bootstrap_servers": [server.strip() for server in shared["bootstrap.servers"].split(",")],
+            "bootstrap_timeout_ms": CONNECT_MS,
+            "reconnect_backoff_max_ms": 1_000,
+            "security_protocol": shared["security.protocol"],
+            "ssl_context": self._tls_context() if shared["security.protocol"].endswith("SSL") else None,
+            "sasl_mechanism": shared.get("sasl.mechanism"),
+            "sasl_kerberos_service_name": shared.get("sasl.kerberos.service.name"),
+            "sasl_plain_username": self._user,
+            "sasl_plain_password": self._password,
+        }
+        if options["sasl_mechanism"] == KERBEROS:
+            from streaming.kafka import kerberos
+
+            options |= kerberos.login_options(self._user, self._keytab)
+        return {name: value for name, value in options.items() if value}
+
+    def _check(self, settings: KafkaSettings, mechanism: str) -> None:
+        if mechanism not in LOGIN_MODULES:
+            raise UserError(f"--kafka-mechanism must be one of {', '.join(LOGIN_MODULES)}.")
+        if self._keytab and not self._user:
+            raise UserError("--kafka-keytab needs the principal in --kafka-user, such as interests@EXAMPLE.COM.")
+        if self._user and not self._password and mechanism != KERBEROS:
+            raise UserError("--kafka-user needs a password: set INTERESTS_KAFKA_PASSWORD or --kafka-password-file.")
+        for file in filter(None, (settings.kafka_ca_file, settings.kafka_cert_file, self._keytab)):
+            if not file.is_file():
+                raise UserError(f"There is no {'keytab' if file is self._keytab else 'certificate'} file {file}.")
+
+    def _login(self, mechanism: str) -> str:
+        """A JAAS entry. With a keytab, the Java client gets new tickets on a thread of its own."""
+        fields: dict[str, str | Path | None]
+        if mechanism != KERBEROS:
+            fields = {"username": self._user, "password": self._password}
+        elif self._keytab:
+            fields = {"principal": self._user, "useKeyTab": "true", "storeKey": "true", "keyTab": self._keytab}
+        else:
+            fields = {"principal": self._user, "useTicketCache": "true"}
+        escaped = {name: str(text).replace("\\", "\\\\").replace('"', '\\"') for name, text in fields.items() if text}
+        return LOGIN_MODULES[mechanism] + " required" + "".join(f' {n}="{text}"' for n, text in escaped.items()) + ";"
+
+    @staticmethod
+    def _translatable(given: dict[str, str]) -> dict[str, str]:
+        names = given.keys() & (TRANSLATED | {"security.protocol", "sasl.kerberos.service.name"})
+        for store in ("ssl.truststore.", "ssl.keystore."):
+            if given.get(f"{store}type", "").upper() != "PEM":
+                names = {name for name in names if not name.startswith(store)}
+        if others := sorted(given.keys() - names):
+            log.warning(
+                "Only Spark's reader can follow %s. The job's other clients follow the --kafka-… flags, and read "
+                "certificates only as PEM.",
+                ", ".join(others),
+            )
+        return {name: given[name] for name in names}
+
+    def _tls_context(self) -> ssl.SSLContext:
+        shared = self._shared
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = shared.get(HOST_CHECK) != ""
+        enabled = [version for name, version in TLS_VERSIONS.items() if name in shared.get("ssl.enabled.protocols", "")]
+        if enabled:
+            context.minimum_version, context.maximum_version = min(enabled), max(enabled)
+        try:
+            if file := shared.get("ssl.truststore.location"):
+                context.load_verify_locations(file)
+            else:
+                context.load_default_certs()
+            if file := shared.get("ssl.keystore.location"):
+                context.load_cert_chain(file, password=shared.get("ssl.key.password", ""))
+        except OSError as error:
+            raise UserError(f"Cannot read {file} as PEM: {error}. Convert a JKS or PKCS#12 store first.") from error
+        return context

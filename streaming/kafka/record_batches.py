@@ -1,0 +1,124 @@
+"""Kafka's record batches (message format 2) to Arrow columns, with no Python object for each record.
+
+A batch is a fixed header and then its records, which may be compressed. A record is: its length, one unused byte, the
+differences of its timestamp and offset from the batch's, its key, its value and its headers. All numbers are
+zigzag varints.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from kafka import codec
+from kafka.errors import CorruptRecordError
+from kafka.record.util import calc_crc32c
+
+from interests.errors import UserError
+
+_HEADER = struct.Struct(">qi4xbIhiqqq6xi")
+_LENGTH_END, _MAGIC_AT, _CHECKED_FROM = 12, 16, 21
+_CODEC_BITS, _BROKER_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+_DECOMPRESS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
+COLUMNS = ["offset", "record_time", "key", "value"]
+
+
+class Batch(NamedTuple):
+    base_offset: int
+    end_offset: int
+    base_time: int
+    timed_by_broker: bool
+    """Then every record's time is `base_time`."""
+    size: int
+    """The number of records; 0 for a transaction's marker or an aborted batch."""
+    records: bytes | memoryview
+
+
+def committed_batches(data: bytes, aborted: Iterable[tuple[int, int]]) -> Iterator[Batch]:
+    """Decompresses one batch at a time. `aborted` has each aborted transaction's first offset and producer."""
+    view, start = memoryview(data), 0
+    upcoming, aborting = sorted(aborted, reverse=True), set()
+    while start + _MAGIC_AT < len(data):
+        if data[start + _MAGIC_AT] != 2:
+            raise UserError("The topic holds records in the format of Kafka 0.10 or older. Use --engine spark.")
+        if start + _HEADER.size > len(data):
+            return
+        offset, length, _, crc, flags, last, time, max_time, producer, size = _HEADER.unpack_from(data, start)
+        if (end := start + _LENGTH_END + length) > len(data):
+            return  # A response may end in part of a batch.
+        if calc_crc32c(view[start + _CHECKED_FROM : end]) != crc:
+            raise CorruptRecordError(f"the batch at offset {offset} fails its checksum")
+        while upcoming and upcoming[-1][0] <= offset + last:
+            aborting.add(upcoming.pop()[1])
+        records: bytes | memoryview = view[start + _HEADER.size : end]
+        if flags & _CONTROL:
+            aborting.discard(producer)
+        if not size or flags & _CONTROL or (flags & _TRANSACTIONAL and producer in aborting):
+            size, records = 0, b""
+        elif flags & _CODEC_BITS:
+            records = _DECOMPRESS[flags & _CODEC_BITS](bytes(records))
+        by_broker = bool(flags & _BROKER_TIME)
+        yield Batch(offset, offset + last + 1, max_time if by_broker else time, by_broker, size, records)
+        start = end
+
+
+def to_arrow(batches: Sequence[Batch]) -> pa.RecordBatch:
+    offsets, _, times, by_broker, sizes, records = zip(*batches, strict=True)
+    data = b"".join(records)
+    octets = np.frombuffer(data, np.uint8)
+    base_offset, base_time, by_broker = np.repeat(np.array([offsets, times, by_broker]), sizes, axis=1)
+    time_delta, at = _varints(octets, _record_starts(data, sum(sizes)) + 1)
+    offset_delta, at = _varints(octets, at)
+    key_length, key_start = _varints(octets, at)
+    key_end = key_start + np.maximum(key_length, 0)
+    value_length, value_start = _varints(octets, key_end)
+
+    # Seen through these bounds, the data is a binary array: key, filler, value, filler, and so on.
+    bounds = np.zeros(4 * len(at) + 1, np.int32)
+    for place, bound in enumerate((key_start, key_end, value_start, value_start + np.maximum(value_length, 0))):
+        bounds[place:-1:4] = bound
+    bounds[-1] = len(data)
+    pieces = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    keys = np.arange(0, len(pieces), 4)
+    key, value = (
+        pieces.take(pa.array(places, mask=length < 0))
+        for places, length in ((keys, key_length), (keys + 2, value_length))
+    )
+    numbers = (base_offset + offset_delta, base_time + time_delta * (1 - by_broker))
+    return pa.RecordBatch.from_arrays([*map(pa.array, numbers), key, value], COLUMNS)
+
+
+def _record_starts(data: bytes, count: int) -> np.ndarray:
+    """Where each record begins, after its length. Only this step must go one record at a time."""
+    starts, at = [0] * count, 0
+    for record in range(count):
+        if (low := data[at]) < 128:
+            at += 1
+            length = low >> 1
+        elif (high := data[at + 1]) < 128:
+            at += 2
+            length = high * 64 + (low >> 1) - 64
+        else:
+            length, shift = 0, 0
+            while True:
+                length, shift, at = length | (data[at] & 127) << shift, shift + 7, at + 1
+                if data[at - 1] < 128:
+                    break
+            length >>= 1
+        starts[record] = at
+        at += length
+    return np.fromiter(starts, np.int64, count)
+
+
+def _varints(octets: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The number at each of these places, and the place after it."""
+    octet = octets[at]
+    number, at = (octet & 127).astype(np.uint64), at + 1
+    longer, shift = (octet > 127).nonzero()[0], 7
+    while longer.size:
+        octet = octets[at[longer]]
+        number[longer] |= (octet & 127).astype(np.uint64) << shift
+        at[longer] += 1
+        longer, shift = longer[octet > 127], shift + 7
+    return (number >> 1).view(np.int64) ^ -(number & 1).view(np.int64), at
