@@ -1,6 +1,7 @@
 """What the job asks of Kafka beside reading searches: topics, settings, offsets, and small reads and writes."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -20,7 +21,7 @@ REQUEST_MS = 10_000
 KAFKA_ERRORS = (errors.KafkaError,)
 DEFAULT_MESSAGE_BYTES = 1 << 20
 _CLIENTS = ("_admin", "_consumer", "_producer")
-Client = TypeVar("Client")
+Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 # It logs every reconnection; we report the outcome instead.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -68,7 +69,7 @@ class Brokers:
         """The same connection, as properties of Kafka's Java client."""
         return self._connection.java
 
-    def client(self, kind: Callable[..., Client], **options: Any) -> Client:
+    def client(self, kind: Callable[..., Result], **options: Any) -> Result:
         """A kafka-python client. One that fails to connect would leave its thread and sockets behind."""
         with ExitStack() as on_failure:
 
@@ -191,17 +192,18 @@ class Brokers:
 
     def mirror(self, group: str, offsets: Mapping[Partition, int]) -> None:
         wanted = {partition.address: OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
-        try:
-            self._commit(group, wanted)
-        except errors.KafkaError as error:
-            if not (error.retriable or isinstance(error, errors.UnknownBrokerIdError)):
-                raise
-            self._close("_admin")  # It remembers the group's coordinator for good, and that may have moved.
-            self._commit(group, wanted)
+
+        def commit() -> None:
+            for outcome in self._admin.alter_group_offsets(group, wanted).values():
+                if outcome.errno:
+                    raise outcome()
+
+        self._ask_coordinator(commit, retries=1)
 
     def group_topics(self, group: str) -> set[str]:
         """The topics in which a consumer group has offsets."""
-        return {address.topic for address in self._admin.list_group_offsets(group)[group]}
+        offsets = self._ask_coordinator(lambda: self._admin.list_group_offsets(group)[group], retries=20)
+        return {address.topic for address in offsets}
 
     def close(self) -> None:
         """Drop the connections; the next call makes new ones."""
@@ -212,10 +214,16 @@ class Brokers:
         if client := self.__dict__.pop(name, None):
             client.close(timeout=0) if name == "_producer" else client.close()
 
-    def _commit(self, group: str, offsets: dict[TopicPartition, OffsetAndMetadata]) -> None:
-        for outcome in self._admin.alter_group_offsets(group, offsets).values():
-            if outcome.errno:
-                raise outcome()
+    def _ask_coordinator(self, ask: Callable[[], Result], retries: int) -> Result:
+        for retry in range(retries):
+            try:
+                return ask()
+            except errors.KafkaError as error:
+                if not (error.retriable or isinstance(error, errors.UnknownBrokerIdError)):
+                    raise
+            self._close("_admin")  # It remembers a group's coordinator for good, and that may have moved.
+            time.sleep(0.05 * retry)
+        return ask()
 
     def _offsets(
         self, partitions: list[Partition], spec: int, isolation: int = IsolationLevel.READ_COMMITTED

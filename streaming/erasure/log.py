@@ -1,0 +1,119 @@
+"""The Kafka topic that keeps a search topic's erasures for good."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import NamedTuple, Self
+
+import msgspec
+from kafka.errors import KafkaTimeoutError
+
+from interests.errors import UserError
+from streaming.kafka.brokers import REQUEST_MS, Brokers, MissingTopicError, Partition
+
+SUFFIX = "-erased-users"
+log = logging.getLogger(__name__)
+
+
+class Erasure(NamedTuple):
+    time: int
+    user: str
+
+    def __str__(self) -> str:
+        return f"{self.time}:{self.user}"
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        time, _, user = text.decode().partition(":")
+        return cls(int(time), user)
+
+
+class _Value(msgspec.Struct):
+    erased_at: int
+    user: str | None = None
+    """In format 1, the record's key is the user."""
+
+
+class ErasureLog:
+    """Each erasure has a key of its own, so compaction removes only repeats and the log's contents only grow."""
+
+    def __init__(self, brokers: Brokers, name: str) -> None:
+        self._brokers, self.name = brokers, name
+        self.partitions = brokers.partitions([name])
+        self.positions = brokers.earliest(self.partitions)
+        self.truncated = any(self.positions.values())
+
+    @classmethod
+    def find(cls, brokers: Brokers, name: str) -> Self | None:
+        with suppress(MissingTopicError):
+            return cls(brokers, name)
+        return None
+
+    @classmethod
+    def create(cls, brokers: Brokers, search_topic: str) -> Self:
+        """Unless it exists, make the log with as many replicas as the searches have."""
+        name, wanted = search_topic + SUFFIX, {"cleanup.policy": "compact"}
+        if found := cls.find(brokers, name):
+            return found
+        if replicas := _replicas(brokers, search_topic):
+            searches = brokers.configs(search_topic)
+            wanted |= {setting: searches[setting] for setting in searches.keys() & {"min.insync.replicas"}}
+        brokers.create(name, wanted, replicas or -1)
+        return cls(brokers, name)
+
+    def check_durable(self) -> None:
+        brokers, search_topic = self._brokers, self.name.removesuffix(SUFFIX)
+        if (ours := _replicas(brokers, self.name)) < (needed := _replicas(brokers, search_topic)):
+            raise UserError(
+                f"The erasure log {self.name!r} has {ours} replicas and the searches have {needed}, so it could be "
+                "lost while they are not. Add replicas with kafka-reassign-partitions.sh."
+            )
+        if not self._expires():
+            return
+        brokers.configure(self.name, {"cleanup.policy": "compact"})
+        # The change reaches the brokers a moment after it is accepted.
+        if all(self._expires() for _ in range(50)):
+            raise UserError(f"Kafka would delete old erasures from {self.name!r}. Set its cleanup.policy to compact.")
+        log.warning("Kafka would have deleted old erasures from %r, so its cleanup.policy is now compact.", self.name)
+
+    def append(self, erasures: Iterable[Erasure]) -> None:
+        records = ({"key": str(one).encode(), "value": msgspec.json.encode(_Value(*one))} for one in erasures)
+        self._brokers.write(self.name, records)
+
+    def read(self) -> list[tuple[str, int, Erasure]]:
+        """The records added since the last call: each one's source, offset and erasure."""
+        ends, found = self._brokers.latest(self.partitions), []
+        for partition in self.partitions:
+            if self.positions[source := partition.source] < ends[source]:
+                for offset, key, value in self._records(partition, ends[source]):
+                    try:
+                        fields = msgspec.json.decode(value or b"", type=_Value)
+                        found.append((source, offset, Erasure(fields.erased_at, fields.user or (key or b"").decode())))
+                    except (msgspec.DecodeError, UnicodeDecodeError):
+                        log.warning("Skipping %s at offset %d, which is not an erasure.", partition, offset)
+        return found
+
+    def _records(self, partition: Partition, end: int) -> list[tuple[int, bytes | None, bytes | None]]:
+        from streaming.kafka.consumer import open_consumer  # It loads Arrow, which `forget` does not need.
+
+        records: list[tuple[int, bytes | None, bytes | None]] = []
+        with closing(open_consumer(self._brokers, {partition: self.positions[partition.source]})) as consumer:
+            while (before := consumer.positions()[partition]) < end:
+                for _, batch in consumer.poll(REQUEST_MS / 1000):
+                    records += zip(*(batch[name].to_pylist() for name in ("offset", "key", "value")), strict=True)
+                if consumer.positions()[partition] == before:
+                    raise KafkaTimeoutError(f"no answer for {partition} at offset {before}")
+        self.positions[partition.source] = before
+        return records
+
+    def _expires(self) -> bool:
+        configs = self._brokers.configs(self.name)
+        limited = any(configs.get(limit) != "-1" for limit in ("retention.ms", "retention.bytes"))
+        return limited and "delete" in configs.get("cleanup.policy", "")
+
+
+def _replicas(brokers: Brokers, topic: str) -> int:
+    """The fewest that any partition has, since a partition being moved has extra ones; 0 if there is no such topic."""
+    with suppress(MissingTopicError):
+        return min(len(partition["replica_nodes"]) for partition in brokers.describe([topic]).values())
+    return 0
