@@ -34,8 +34,8 @@ class KafkaSettings:
     """PEM certificates to trust instead of the system's; implies TLS."""
     kafka_cert_file: Path | None = None
     """One PEM file with the client's certificate and unencrypted PKCS#8 key; implies TLS."""
-    kafka_check_hostname: bool = True
-    """Check that a broker's certificate names its host. Switching it off implies TLS."""
+    kafka_skip_hostname_check: bool = False
+    """Accept a trusted certificate that does not name the broker's host; implies TLS."""
     kafka_user: str | None = None
     """The SASL user name, or the Kerberos principal."""
     kafka_password: str | None = field(default=None, repr=False)

@@ -28,8 +28,9 @@ class Folder:
         self.url, self._role = without_password(url), role
         self._tidied: set[str] = set()
         with self._access():
-            # Other processes change the folder, so a cached listing would be stale.
-            self._files, self._root = fsspec.url_to_fs(re.sub("^s3a:", "s3:", url), use_listings_cache=False)
+            # A cached listing would be stale. HDFS's client keeps none, and takes any option for a Hadoop setting.
+            options = {} if url.startswith(("hdfs:", "viewfs:")) else {"use_listings_cache": False}
+            self._files, self._root = fsspec.url_to_fs(re.sub("^s3a:", "s3:", url), **options)
 
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""

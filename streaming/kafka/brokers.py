@@ -90,7 +90,8 @@ class Brokers:
         except KAFKA_ERRORS as error:
             unreached = isinstance(error, errors.KafkaTimeoutError)
             hint = " Check the address, and the TLS and SASL settings." if unreached else ""
-            raise UserError(f"Cannot use Kafka at {self.settings.kafka}: {error}.{hint}") from error
+            cause = (unreached and self._connection.failure()) or error
+            raise UserError(f"Cannot use Kafka at {self.settings.kafka}: {cause}.{hint}") from error
 
     def topics(self, names: Iterable[str]) -> list[Partition]:
         """As `partitions`, with every failure explained."""

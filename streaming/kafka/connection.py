@@ -3,8 +3,11 @@
 import logging
 import ssl
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from kafka.net import KafkaConnectionManager, NetworkSelector
 
 from interests.errors import UserError
 from interests.settings import KafkaSettings
@@ -35,7 +38,7 @@ class Connection:
         self._check(settings, mechanism)
         sasl = self._user or mechanism == KERBEROS
         files = {"truststore": settings.kafka_ca_file, "keystore": settings.kafka_cert_file}
-        tls = settings.kafka_tls or any(files.values()) or not settings.kafka_check_hostname
+        tls = settings.kafka_tls or any(files.values()) or settings.kafka_skip_hostname_check
 
         properties = {
             "bootstrap.servers": str(settings.kafka),
@@ -43,7 +46,7 @@ class Connection:
         }
         for store, file in files.items():
             properties |= {f"ssl.{store}.type": "PEM", f"ssl.{store}.location": str(file)} if file else {}
-        if not settings.kafka_check_hostname:
+        if settings.kafka_skip_hostname_check:
             properties[HOST_CHECK] = ""
         if sasl:
             properties |= {"sasl.mechanism": mechanism, "sasl.jaas.config": self._login(mechanism)}
@@ -74,6 +77,16 @@ class Connection:
 
             options |= kerberos.login_options(self._user, self._keytab)
         return {name: value for name, value in options.items() if value}
+
+    def failure(self) -> Exception | None:
+        """Why one more attempt to connect fails. kafka-python reports any such cause as a timeout."""
+        with (
+            closing(NetworkSelector()) as network,
+            closing(KafkaConnectionManager(network, **self.kafka_python)) as connections,
+        ):
+            attempt = connections.get_connection(connections.cluster.bootstrap_brokers()[0].node_id).init_future
+            network.poll(CONNECT_MS / 5, attempt)
+            return attempt.exception
 
     def _check(self, settings: KafkaSettings, mechanism: str) -> None:
         if mechanism not in LOGIN_MODULES:
