@@ -4,6 +4,8 @@ current                    the name of a version
 versions/NAME/model.zip    all that scoring needs
 versions/NAME/report.html  how training went
 versions/NAME/about.json   written last: a version without it is incomplete, and is ignored
+
+`DIR@VERSION` names a folder whose current version is VERSION, whatever its pointer says.
 """
 
 import hashlib
@@ -19,6 +21,8 @@ from interests.files.folder import Folder
 from interests.model.linear import Model
 from interests.model.text import segmenter_version
 
+VERSION_NAME = r"[\w-]{1,40}"
+
 log = logging.getLogger(__name__)
 
 
@@ -31,17 +35,25 @@ class Version(msgspec.Struct, frozen=True):
 
 class ModelFolder:
     def __init__(self, url: str) -> None:
-        self._folder = Folder(str(url), "model folder")
+        self._folder, self._pinned = _open(str(url))
         self.url = self._folder.url
 
     def current_version(self) -> str:
+        """The version that was named with the folder, or else the active one."""
+        if version := self._pinned or self.active_version():
+            return version
+        if versions := self.versions():
+            use = f"interests model use {versions[-1].name} --model {self.url}"
+            raise UserError(f"No version in {self.url} is current yet. Choose one with: {use}")
+        raise UserError(f"There is no model in {self.url}. Make one with: interests train PATH --model {self.url}")
+
+    def active_version(self) -> str | None:
+        """The version that the folder's pointer names."""
         pointer = self._folder.read("current")
         if pointer is None:  # HDFS cannot rename over a file, so its client first deletes the old one.
             time.sleep(0.2)
             pointer = self._folder.read("current")
-        if pointer is None:
-            raise UserError(f"There is no model in {self.url}. Make one with: interests train PATH --model {self.url}")
-        return pointer.decode(errors="replace").strip()
+        return None if pointer is None else pointer.decode(errors="replace").strip()
 
     def load(self, version: str | None = None) -> Model:
         """The named version, or else the current one."""
@@ -58,8 +70,8 @@ class ModelFolder:
             log.warning("Model %s was trained with %s %s, and this is %s.", version, segmenter, trained_with, installed)
         return model
 
-    def publish(self, model: Model, summary: str = "", report: str | None = None) -> None:
-        """Add a version and make it the current one."""
+    def publish(self, model: Model, summary: str = "", report: str | None = None, activate: bool = True) -> None:
+        """Add a version and, with `activate`, make it the current one."""
         if self._about(model.version):
             raise UserError(f"{self.url} already has a version {model.version}, and versions never change.")
         data = model.to_bytes()
@@ -68,7 +80,8 @@ class ModelFolder:
         if report is not None:
             self._folder.write(f"versions/{model.version}/report.html", report.encode())
         self._folder.replace(f"versions/{model.version}/about.json", msgspec.json.encode(about))
-        self._folder.replace("current", f"{model.version}\n".encode())
+        if activate:
+            self._folder.replace("current", f"{model.version}\n".encode())
 
     def versions(self) -> list[Version]:
         """Oldest first. One whose record is damaged is left out, with a warning, so that the others can be used."""
@@ -89,7 +102,7 @@ class ModelFolder:
         return f"{self.url.rstrip('/')}/versions/{version}/report.html"
 
     def _about(self, version: str) -> Version | None:
-        data = self._folder.read(f"versions/{version}/about.json") if re.fullmatch(r"[\w-]{1,40}", version) else None
+        data = self._folder.read(f"versions/{version}/about.json") if re.fullmatch(VERSION_NAME, version) else None
         try:
             return None if data is None else msgspec.json.decode(data, type=Version)
         except (msgspec.DecodeError, UnicodeError) as error:
@@ -97,3 +110,14 @@ class ModelFolder:
 
     def _damaged(self, version: str, reason: str) -> UserError:
         return UserError(f"Model version {version} in {self.url} is damaged: {reason}.")
+
+
+def _open(url: str) -> tuple[Folder, str | None]:
+    """The folder, and the version that follows its `@`. A folder of models may itself have an `@` in its name."""
+    folder = Folder(url, "model folder")
+    named = re.fullmatch(rf"(.+)@({VERSION_NAME})", url)
+    if named and not re.fullmatch(r"(?!s3)\w+://[^/]*", named[1]) and not folder.names("versions"):
+        before = Folder(named[1], "model folder")
+        if before.names("versions"):
+            return before, named[2]
+    return folder, None

@@ -2,21 +2,23 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from unicodedata import normalize
 
 import polars as pl
 
+from interests.engine import Merge, Result, Workers
 from interests.errors import UserError
 from interests.files.lines import WHOLE, Span
-from interests.files.paths import DamagedFile
+from interests.files.paths import DamagedFile, File
 from interests.files.problems import Problems
 from training.corpus.sources import Source
 from training.corpus.vectors import Manifest
 
 MIN_SHARE_BYTES = 1 << 18
+MAX_SHARE_BYTES = 256 << 20  # A task's result is a table of sums, so few large tasks beat many small ones.
 
 
 class Part(NamedTuple):
@@ -32,6 +34,10 @@ class Corpus:
     """Set when the corpus is vectors that `interests tfidf` exported."""
 
     @property
+    def files(self) -> list[File]:
+        return [file for source in self.sources for file in source.files]
+
+    @property
     def size(self) -> int:
         """In bytes, as stored."""
         return sum(source.size for source in self.sources)
@@ -41,8 +47,8 @@ class Corpus:
         return [Part(source) for source in self.sources]
 
     def shares(self, tasks: int) -> list[list[Part]]:
-        """Split the corpus, in order, into at most `tasks` lists of parts of about equal size."""
-        size = max(-(-self.size // tasks), MIN_SHARE_BYTES)
+        """Split the corpus, in order, into lists of parts of about equal size: one for each task, or more if it is large."""
+        size = max(-(-self.size // max(tasks, self.size // MAX_SHARE_BYTES)), MIN_SHARE_BYTES)
         shares: dict[int, list[Part]] = defaultdict(list)
         offset = 0
         for source in self.sources:
@@ -52,6 +58,21 @@ class Corpus:
                 shares[max(middle, 0) // size].append(Part(source, Span(start, end) if cuts else WHOLE))
             offset += source.size
         return list(shares.values())
+
+    def reduce(self, workers: Workers, task: Callable[[Iterator[pl.DataFrame]], Result], merge: Merge[Result]) -> Result:
+        """Call `task` with the batches of each share, on the workers, and merge the results."""
+
+        def run(share: list[Part]) -> tuple[Result, Problems]:
+            problems = Problems()
+            return task(read(share, problems)), problems
+
+        def merge_both(first: tuple[Result, Problems], second: tuple[Result, Problems]) -> tuple[Result, Problems]:
+            first[1].merge(second[1])
+            return merge(first[0], second[0]), first[1]
+
+        result, problems = workers.reduce(run, self.shares(workers.parallelism), merge_both)
+        self.problems.merge(problems)
+        return result
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The whole corpus, read in this process."""

@@ -31,7 +31,11 @@ class Source(ABC):
 
     @property
     @abstractmethod
-    def size(self) -> int: ...
+    def files(self) -> list[File]: ...
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
 
     @abstractmethod
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]: ...
@@ -43,8 +47,8 @@ class TableSource(Source):
     text: int
 
     @property
-    def size(self) -> int:
-        return self.table.file.size
+    def files(self) -> list[File]:
+        return [self.table.file]
 
     @property
     def splittable(self) -> bool:  # type: ignore[override]
@@ -95,8 +99,8 @@ class LineSource(Source):
     encoding: str
 
     @property
-    def size(self) -> int:
-        return self.file.size
+    def files(self) -> list[File]:
+        return [self.file]
 
     @property
     def splittable(self) -> bool:  # type: ignore[override]
@@ -177,17 +181,17 @@ class KeywordList(LineSource):
 class Documents(Source):
     """Files that are each one text."""
 
-    files: tuple[tuple[str, File], ...]
-    """With their categories."""
+    labelled: tuple[tuple[str, File], ...]
+    """Each file after its category."""
     encoding: str | None
 
     @property
-    def size(self) -> int:
-        return sum(file.size for _, file in self.files)
+    def files(self) -> list[File]:
+        return [file for _, file in self.labelled]
 
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         rows = []
-        for label, file in self.files:
+        for label, file in self.labelled:
             try:
                 text, _ = decode(file.read(MAX_LINE), self.encoding)
             except DamagedFile as error:

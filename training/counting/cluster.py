@@ -1,81 +1,68 @@
-"""The passes over the data, on Spark. Executors read, cut and count; only sums and a capped sample come back."""
+"""The passes over the data. Workers read, cut and count; only sums and a capped sample come back."""
 
-import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, Generic, TypeVar
 
+import polars as pl
+from cyclopts import Parameter
 from scipy import sparse
 
+from interests.engine import Engine, Merge, Result, Workers, start_workers
 from interests.files.problems import Problems
 from interests.model.features import Features
 from training.corpus.parts import Corpus, Part, read
 from training.counting.tally import Tally, tally
 
-if TYPE_CHECKING:
-    from pyspark import RDD, SparkContext
-
-TASK_BYTES = 256 << 20  # A task's result is a table of sums, so few large tasks beat many small ones.
-MAX_DIRECT_RESULTS = 8
-
-
-def spark_context(name: str) -> contextlib.AbstractContextManager["SparkContext"]:
-    from interests.spark import session
-
-    return session.spark_context(name)
+Batch = TypeVar("Batch")
+EngineFlag = Annotated[
+    Engine | None, Parameter(help="Where the tasks run. By default, small local files need no Spark and no Java.")
+]
 
 
-def tally_corpus(context: "SparkContext", corpus: Corpus, features: Features, sample_rows: int) -> Tally:
-    task = functools.partial(_tally_share, features=features, sample_rows=sample_rows)
-    total, problems = combine(distribute(context, corpus).map(task), _merge)
-    corpus.problems.merge(problems)
-    return total
+def start_engine(name: str, engine: Engine | None, *corpora: Corpus | None) -> AbstractContextManager[Workers]:
+    return start_workers(name, engine, [file for corpus in corpora if corpus for file in corpus.files])
+
+
+def tally_corpus(workers: Workers, corpus: Corpus, features: Features, sample_rows: int) -> Tally:
+    task = functools.partial(tally, features=features, sample_rows=sample_rows)
+    return corpus.reduce(workers, task, operator.add)
+
+
+class CountedCorpus(Generic[Batch]):
+    """A corpus whose batches are cut and counted once, and kept on the workers' disks for every later pass."""
+
+    def __init__(self, workers: Workers, corpus: Corpus, count: Callable[[pl.DataFrame], Batch]) -> None:
+        shares = corpus.shares(workers.parallelism)
+        self.shares = len(shares)
+        self._cached = workers.cache(functools.partial(_count, count), shares)
+        problems = self._cached.reduce(lambda _, items: [x for x in items if isinstance(x, Problems)], operator.add)
+        for found in problems:
+            corpus.problems.merge(found)
+
+    def reduce(self, task: Callable[[int, Iterable[Batch]], Result], merge: Merge[Result]) -> Result:
+        """Call `task` with each share's number and batches, and merge the results."""
+        return self._cached.reduce(lambda n, items: task(n, (x for x in items if not isinstance(x, Problems))), merge)
 
 
 class UnlabelledTexts:
-    """Cut and counted once, then kept on the executors for every round of self-training."""
+    """The term counts that every round of self-training goes over."""
 
-    def __init__(self, context: "SparkContext", corpus: Corpus, features: Features) -> None:
-        from pyspark import StorageLevel
-
-        counted = distribute(context, corpus).flatMap(functools.partial(_count_share, features=features))
-        self._counted = counted.persist(StorageLevel.DISK_ONLY)
-        for problems in self._counted.filter(lambda item: isinstance(item, Problems)).collect():
-            corpus.problems.merge(problems)
+    def __init__(self, workers: Workers, corpus: Corpus, features: Features) -> None:
+        self._counted = CountedCorpus(workers, corpus, functools.partial(_count_distinct, features))
 
     def __call__(self, task: Callable[[Iterable[sparse.csr_array]], Any]) -> Any:
-        shared = self._counted.context.broadcast(task)
-        batches = self._counted.filter(lambda item: not isinstance(item, Problems))
-        try:
-            return combine(batches.mapPartitions(lambda share: [shared.value(share)]), operator.add)
-        finally:
-            shared.destroy()
+        return self._counted.reduce(lambda _, batches: task(batches), operator.add)
 
 
-def distribute(context: "SparkContext", corpus: Corpus) -> "RDD[list[Part]]":
-    shares = corpus.shares(max(context.defaultParallelism, corpus.size // TASK_BYTES))
-    return context.parallelize(shares, len(shares))
-
-
-def combine(results: "RDD[Any]", merge: Callable[[Any, Any], Any]) -> Any:
-    """Each level of a tree is a stage, which pays only when the driver would hold many results."""
-    return results.reduce(merge) if results.getNumPartitions() <= MAX_DIRECT_RESULTS else results.treeReduce(merge, 3)
-
-
-def _tally_share(share: list[Part], features: Features, sample_rows: int) -> tuple[Tally, Problems]:
+def _count(count: Callable[[pl.DataFrame], Batch], share: list[Part]) -> Iterator[Batch | Problems]:
     problems = Problems()
-    return tally(read(share, problems), features, sample_rows), problems
-
-
-def _merge(first: tuple[Tally, Problems], second: tuple[Tally, Problems]) -> tuple[Tally, Problems]:
-    first[1].merge(second[1])
-    return first[0] + second[0], first[1]
-
-
-def _count_share(share: list[Part], features: Features) -> Iterator[sparse.csr_array | Problems]:
-    problems = Problems()
-    for batch in read(share, problems):
-        # A search that is repeated says no more about its words than one that is not.
-        yield features.counts(batch["text"].unique(maintain_order=True).to_list())
+    yield from map(count, read(share, problems))
     yield problems
+
+
+def _count_distinct(features: Features, batch: pl.DataFrame) -> sparse.csr_array:
+    # A search that is repeated says no more about its words than one that is not.
+    return features.counts(batch["text"].unique(maintain_order=True).to_list())

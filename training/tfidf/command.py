@@ -11,7 +11,8 @@ from interests.runtime.cache import DownloadSettings
 from training.corpus.discovery import find_corpus
 from training.corpus.settings import CorpusSettings
 from training.corpus.vectors import VECTORS
-from training.counting.cluster import spark_context
+from training.counting.cluster import start_engine
+from training.counting.cluster import EngineFlag
 from training.counting.terms import TermSettings
 from training.tfidf.keywords import KEYWORDS, Scoring, export_keywords
 from training.tfidf.libsvm import export_vectors
@@ -27,6 +28,7 @@ def tfidf(
     tf: Literal["count", "normalised", "normalized"] = "count",
     log_base: Literal["e", "10"] = "e",
     model: str | None = None,
+    engine: EngineFlag = None,
     terms: Flags[TermSettings] = TermSettings(),
     reading: Flags[CorpusSettings] = CorpusSettings(),
     downloads: Flags[DownloadSettings] = DownloadSettings(),
@@ -65,12 +67,12 @@ def tfidf(
         features, idf = terms.features(corpus.keywords(), reading.encoding), None
     output = Output(out)
     downloads.export()
-    with spark_context("interests tfidf") as context:
+    with start_engine("interests tfidf", engine, corpus) as workers:
         log.info("Reading and counting %.1f MB", corpus.size / 1e6)
         if keywords:
             scoring = Scoring(keywords, tf != "count", math.e if log_base == "e" else 10)
-            documents = export_keywords(context, corpus, features, idf, scoring, output)
+            documents = export_keywords(workers, corpus, features, idf, scoring, output)
             print(f"Wrote the keywords of {documents:,} documents to {KEYWORDS} in {out}.")
         else:
-            manifest = export_vectors(context, corpus, features, idf, output)
+            manifest = export_vectors(workers, corpus, features, idf, output)
             print(f"Wrote {manifest.documents:,} vectors of width {manifest.width} to {VECTORS} in {out}.")

@@ -4,19 +4,18 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from interests.model import hashing
+from interests.engine import Workers
 from interests.model.features import Features, chunks, inverse_document_frequency
 from training.corpus.parts import Corpus
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes
 
-if TYPE_CHECKING:
-    from pyspark import SparkContext
 
 KEYWORDS = "keywords.jsonl"
 EXCERPT = 50
@@ -40,10 +39,10 @@ class WordCounts(NamedTuple):
 
 
 def export_keywords(
-    context: "SparkContext", corpus: Corpus, features: Features, idf: np.ndarray | None, scoring: Scoring, out: Output
+    workers: Workers, corpus: Corpus, features: Features, idf: np.ndarray | None, scoring: Scoring, out: Output
 ) -> int:
     """Write a line for each document, with the given IDF of each bucket or else the corpus's own of each word."""
-    passes = Passes(context, corpus, functools.partial(count_words, features))
+    passes = Passes(workers, corpus, functools.partial(count_words, features))
     frequencies, documents = passes.statistics.frequencies, passes.statistics.documents
     own = frequencies.select("term", idf=inverse_document_frequency(frequencies["documents"].to_numpy(), documents))
     passes.write(out, KEYWORDS, functools.partial(keyword_lines, own if idf is None else idf, scoring))

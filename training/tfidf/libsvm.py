@@ -2,21 +2,20 @@
 
 import functools
 import io
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from interests.engine import Workers
 from interests.model.features import Features, inverse_document_frequency
 from training.corpus.parts import Corpus
 from training.corpus.vectors import FORMAT, IDF, LABELS, MANIFEST, VECTORS, Manifest
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes
 
-if TYPE_CHECKING:
-    from pyspark import SparkContext
 
 
 class BucketCounts(NamedTuple):
@@ -30,10 +29,10 @@ class BucketCounts(NamedTuple):
 
 
 def export_vectors(
-    context: "SparkContext", corpus: Corpus, features: Features, idf: np.ndarray | None, out: Output
+    workers: Workers, corpus: Corpus, features: Features, idf: np.ndarray | None, out: Output
 ) -> Manifest:
     """Write the corpus as vectors, with the given IDF or else its own."""
-    passes = Passes(context, corpus, functools.partial(count_buckets, features))
+    passes = Passes(workers, corpus, functools.partial(count_buckets, features))
     statistics = passes.statistics
     if idf is None:
         frequencies = np.zeros(features.size)

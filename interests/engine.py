@@ -1,0 +1,156 @@
+"""Where a batch job's tasks run: on Spark, or in Python processes on this machine.
+
+A job splits its input into shares, runs a task on each, and merges the results. Both engines get the same shares and
+run the same functions, so they give the same result.
+"""
+
+import functools
+import logging
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+import loky
+
+from interests.files.paths import File
+from interests.spark.installation import ONE_THREAD, submitted
+
+if TYPE_CHECKING:
+    from pyspark import RDD, SparkContext
+
+Engine = Literal["spark", "python"]
+Share, Result = TypeVar("Share"), TypeVar("Result")
+Merge = Callable[[Result, Result], Result]
+
+SMALL_BYTES = 256 << 20
+"""Up to this size, Spark's start would be a noticeable part of the job."""
+BYTES_PER_PROCESS = 2 << 20
+"""A process counts about this much text in the time that another one needs to start."""
+IDLE_SECONDS = 30
+"""A worker process exits when idle this long, so none outlives a killed job."""
+MAX_DIRECT_RESULTS = 8
+
+log = logging.getLogger(__name__)
+
+
+class Cached(Protocol):
+    """The batches that each share produced, kept on disk for later passes."""
+
+    def reduce(self, task: Callable[[int, Iterable[Any]], Result], merge: Merge[Result]) -> Result:
+        """Call `task` with each share's number and batches, and merge the results."""
+
+
+class Workers(Protocol):
+    parallelism: int
+
+    def reduce(self, task: Callable[[Share], Result], shares: Sequence[Share], merge: Merge[Result]) -> Result:
+        """Call `task` with each share, and merge the results."""
+
+    def cache(self, produce: Callable[[Share], Iterable[Any]], shares: Sequence[Share]) -> Cached: ...
+
+
+def choose_engine(requested: Engine | None, files: Iterable[File]) -> Engine:
+    """Spark under spark-submit; else the one requested; else Spark only for large or remote files, if installed."""
+    if submitted():
+        return "spark"
+    if requested:
+        return requested
+    files = list(files)
+    small = sum(file.size for file in files) <= SMALL_BYTES and all(file.url.startswith("file://") for file in files)
+    return "python" if small or not find_spec("pyspark") else "spark"
+
+
+@contextmanager
+def start_workers(name: str, requested: Engine | None, files: Sequence[File]) -> Iterator[Workers]:
+    """The workers for a job that reads `files`."""
+    with ExitStack() as stack:
+        if choose_engine(requested, files) == "spark":
+            from interests.spark.session import spark_context
+
+            log.info("Starting Spark")
+            yield SparkWorkers(stack.enter_context(spark_context(name)))
+        else:
+            yield PythonWorkers(sum(file.size for file in files), stack)
+
+
+class SparkWorkers:
+    def __init__(self, context: "SparkContext") -> None:
+        self._context = context
+        self.parallelism = context.defaultParallelism
+
+    def reduce(self, task: Callable[[Share], Result], shares: Sequence[Share], merge: Merge[Result]) -> Result:
+        return _reduce_rdd(self._context.parallelize(shares, len(shares)).map(task), merge)
+
+    def cache(self, produce: Callable[[Share], Iterable[Any]], shares: Sequence[Share]) -> Cached:
+        from pyspark import StorageLevel
+
+        batches = self._context.parallelize(shares, len(shares)).flatMap(produce)
+        return _CachedRdd(batches.persist(StorageLevel.DISK_ONLY))
+
+
+class _CachedRdd:
+    def __init__(self, batches: "RDD[Any]") -> None:
+        self._batches = batches
+
+    def reduce(self, task: Callable[[int, Iterable[Any]], Result], merge: Merge[Result]) -> Result:
+        shared = self._batches.context.broadcast(task)
+        try:
+            return _reduce_rdd(self._batches.mapPartitionsWithIndex(lambda *share: [shared.value(*share)]), merge)
+        finally:
+            shared.destroy()
+
+
+def _reduce_rdd(results: "RDD[Result]", merge: Merge[Result]) -> Result:
+    """Each level of a tree is a stage, which pays only when the driver would hold many results."""
+    return results.reduce(merge) if results.getNumPartitions() <= MAX_DIRECT_RESULTS else results.treeReduce(merge, 3)
+
+
+class PythonWorkers:
+    """This process, and one more for each other core that an input of `size` bytes can keep busy."""
+
+    def __init__(self, size: int, stack: ExitStack) -> None:
+        self.parallelism = loky.cpu_count()
+        self._processes = max(1, min(self.parallelism, size // BYTES_PER_PROCESS))
+        self._stack = stack
+        if self._processes > 1:
+            # Not multiprocessing: a fork can deadlock Polars, and a spawn runs the caller's script again.
+            threads = dict.fromkeys(ONE_THREAD, "1")
+            self._pool = loky.ProcessPoolExecutor(self._processes - 1, timeout=IDLE_SECONDS, env=threads)
+            stack.callback(self._pool.shutdown, kill_workers=True)
+
+    def reduce(self, task: Callable[[Share], Result], shares: Sequence[Share], merge: Merge[Result]) -> Result:
+        sent = {n: self._pool.submit(task, share) for n, share in enumerate(shares) if n % self._processes}
+        results = (sent.pop(n).result() if n in sent else task(share) for n, share in enumerate(shares))
+        return functools.reduce(merge, results)
+
+    def cache(self, produce: Callable[[Share], Iterable[Any]], shares: Sequence[Share]) -> Cached:
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="interests-")))
+        numbered = list(enumerate(shares))
+        self.reduce(functools.partial(_store, folder, produce), numbered, lambda *_: None)
+        return _CachedFiles(self, folder, len(shares))
+
+
+class _CachedFiles:
+    def __init__(self, workers: PythonWorkers, folder: Path, shares: int) -> None:
+        self._workers, self._folder, self._shares = workers, folder, shares
+
+    def reduce(self, task: Callable[[int, Iterable[Any]], Result], merge: Merge[Result]) -> Result:
+        folder = self._folder
+        return self._workers.reduce(lambda number: task(number, _load(folder, number)), range(self._shares), merge)
+
+
+def _store(folder: Path, produce: Callable[[Share], Iterable[Any]], numbered: tuple[int, Share]) -> None:
+    number, share = numbered
+    with open(folder / str(number), "wb") as file:
+        for batch in produce(share):
+            pickle.dump(batch, file, pickle.HIGHEST_PROTOCOL)
+
+
+def _load(folder: Path, number: int) -> Iterator[Any]:
+    with open(folder / str(number), "rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
