@@ -17,7 +17,9 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 import loky
 
 from interests.files.paths import File
-from interests.spark.installation import ONE_THREAD, submitted
+from interests.spark.installation import submitted
+from interests.spark.settings import ONE_THREAD
+from interests.spark.task_errors import cause_of, tagged
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -88,7 +90,7 @@ class SparkWorkers:
     def cache(self, produce: Callable[[Share], Iterable[Any]], shares: Sequence[Share]) -> Cached:
         from pyspark import StorageLevel
 
-        batches = self._context.parallelize(shares, len(shares)).flatMap(produce)
+        batches = self._context.parallelize(shares, len(shares)).flatMap(produce).mapPartitions(_tagged)
         return _CachedRdd(batches.persist(StorageLevel.DISK_ONLY))
 
 
@@ -105,8 +107,20 @@ class _CachedRdd:
 
 
 def _reduce_rdd(results: "RDD[Result]", merge: Merge[Result]) -> Result:
-    """Each level of a tree is a stage, which pays only when the driver would hold many results."""
-    return results.reduce(merge) if results.getNumPartitions() <= MAX_DIRECT_RESULTS else results.treeReduce(merge, 3)
+    from py4j.protocol import Py4JJavaError
+
+    results = results.mapPartitions(_tagged)
+    try:
+        # Each level of a tree is a stage, which pays only when the driver would hold many results.
+        direct = results.getNumPartitions() <= MAX_DIRECT_RESULTS
+        return results.reduce(merge) if direct else results.treeReduce(merge, 3)
+    except Py4JJavaError as error:
+        raise cause_of(error) from error
+
+
+def _tagged(items: Iterable[Result]) -> Iterator[Result]:
+    with tagged():
+        yield from items
 
 
 class PythonWorkers:

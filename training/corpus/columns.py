@@ -1,5 +1,6 @@
 """Which columns of a table hold the texts and the categories."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import polars as pl
 from interests.errors import UserError
 from interests.files.columns import KEYWORD_NAMES, QUERY_NAMES, TIME_NAMES, USER_NAMES, Role, plain
 from interests.files.detection import TableSample
+from training.corpus import levels
 from training.corpus.settings import CorpusSettings
 from training.corpus.sources import LabelledTable, UnlabelledTable
 
@@ -21,9 +23,15 @@ LABEL_NAMES = (
     "类别 分类 类目 标签 类别名称 分类名称 标签名称 类别编号 主题 意图 類別 分類 標籤"
 )
 COUNT = Role(
-    "count", ("count counts cnt freq frequency searches volume pv 次数 频次 频率 搜索次数 搜索量 数量 词频 次數",)
+    "count",
+    (
+        "count counts cnt freq frequency searches volume searchvolume avgmonthlysearches pv "
+        "次数 频次 频率 搜索次数 搜索量 月搜索量 搜索指数 数量 词频 次數",
+    ),
 )
 _NOT_TEXT_OR_LABEL = Role("other", (f"id index indexid no 序号 编号 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",))
+
+log = logging.getLogger(__name__)
 
 
 def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
@@ -35,8 +43,8 @@ def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
         ),
         Role(
             "label",
-            (LABEL_NAMES, "tag tags type target y domain channel interest 类型 频道 领域 兴趣"),
-            settings.label_column,
+            (LABEL_NAMES, "tag tags type target y domain channel interest 类型 频道 领域 兴趣", *levels.PARENT.usual),
+            settings.label_column and settings.label_column.partition(",")[0].strip(),
         ),
     )
 
@@ -57,17 +65,27 @@ def labelled_table(sampled: TableSample, settings: CorpusSettings, own_label: st
         texts = [at for at in texts if at not in labels] or _longest(sampled, _remaining(sampled, labels))
     text = text_role.one(table, texts)
     holds_keywords = settings.form == "keywords" or plain(table.names[text]) in KEYWORD_NAMES.split()
+    child = None
     if label_role.chosen is None:
         others = _remaining(sampled, [text])
-        labels = [at for at in labels if at != text] or _prefer_names(sampled, label_like(sampled, others))
+        named = [at for at in labels if at != text]
+        labels = named or _prefer_names(sampled, label_like(sampled, others))
+        worded = [at for at in others if not numeric(_values(sampled, at))]
+        if both := levels.two_columns(sampled, labels, worded):
+            labels, child = [both[0]], both[1]
+        elif not named and len(labels) == 1 and len(worded) > 1:
+            hint = "For another, or for two levels, give --label-column NAME or PARENT,CHILD."
+            log.warning("%s: the category is taken from column %d alone. %s", table, labels[0] + 1, hint)
         if not labels and (holds_keywords or not needs_labels):
             return LabelledTable(table, text, own_label, holds_keywords)
+    elif second := (settings.label_column or "").partition(",")[2].strip():
+        child = replace(label_role, chosen=second).find(table)
     label = label_role.one(table, labels)
-    if label == text:
+    if text in (label, child):
         raise UserError(f"{table}: one column cannot be both the text and the label.")
     if not sampled.headed and _opens_with_header(sampled.sample[label], sampled.sample[text]):
         table = replace(table, first_line=table.first_line + 1)
-    return LabelledTable(table, text, label, holds_keywords)
+    return LabelledTable(table, text, label, holds_keywords, child)
 
 
 def unlabelled_table(sampled: TableSample, settings: CorpusSettings) -> UnlabelledTable:
@@ -75,8 +93,29 @@ def unlabelled_table(sampled: TableSample, settings: CorpusSettings) -> Unlabell
     texts = text_role.candidates(sampled.table.names) or _longest(sampled, _remaining(sampled, []))
     if len(texts) != 1 and settings.text_column:
         texts = replace(text_role, chosen=settings.text_column).candidates(sampled.table.names)
-    count = next(iter(COUNT.candidates(sampled.table.names)), None)
-    return UnlabelledTable(sampled.table, text_role.one(sampled.table, texts), count)
+    text = text_role.one(sampled.table, texts)
+    return UnlabelledTable(sampled.table, text, _count_column(sampled, text))
+
+
+def search_roles(query_column: str | None) -> tuple[Role, Role]:
+    return Role("query", (QUERY_NAMES, KEYWORD_NAMES, TEXT_NAMES), query_column), COUNT
+
+
+def search_table(sampled: TableSample, query_column: str | None) -> UnlabelledTable:
+    """Never guesses among several columns of words: the wrong one could be that of the users' ids."""
+    role, _ = search_roles(query_column)
+    queries = role.candidates(sampled.table.names)
+    if not queries and query_column is None:
+        queries = [at for at in _remaining(sampled, []) if not numeric(_values(sampled, at))]
+    query = role.one(sampled.table, queries)
+    return UnlabelledTable(sampled.table, query, _count_column(sampled, query))
+
+
+def _count_column(sampled: TableSample, text: int) -> int | None:
+    """The column so named or, with no header, the numbers after distinct texts, unless they are times."""
+    if not sampled.headed and (len(sampled.sample), text) == (2, 0) and repeats(sampled.sample[0]) < 1.01:
+        return 1 if _values(sampled, 1).str.contains(r"^<?\d{1,8}$").all() else None
+    return next(iter(COUNT.candidates(sampled.table.names)), None)
 
 
 def label_like(sampled: TableSample, columns: list[int]) -> list[int]:

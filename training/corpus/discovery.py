@@ -11,33 +11,43 @@ from interests.errors import UserError
 from interests.files.detection import SUFFIXES, inspect
 from interests.files.paths import DamagedFile, File, expand, list_files
 from interests.files.problems import Problems
-from training.corpus import columns, vectors
+from training.corpus import columns, dictionaries, vectors
+from training.corpus.dictionaries import Dictionary
 from training.corpus.forms import SPLIT_NAMES, Context, labelled_sources
 from training.corpus.parts import Corpus
 from training.corpus.settings import CorpusSettings
-from training.corpus.sources import CategoryLines, Documents, Source, UnlabelledLines
+from training.corpus.sources import CategoryLines, Documents, KeywordList, Source, UnlabelledLines
 
 DOCUMENT_BATCH_BYTES = 1 << 18
 PARALLEL_HEADS = 8
+FEWEST_KEYWORDS = 2
+"""A file in a category's folder that holds fewer is a short document."""
 
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(labels?|class(es)?|categories|stop_?words)\.txt", re.I)
 
 log = logging.getLogger(__name__)
 
 
-def find_corpus(paths: Sequence[str], settings: CorpusSettings, documents_only: bool = False) -> Corpus:
-    """Labelled text. With `documents_only`, a line is never cut into keywords, and a table needs no labels."""
+def find_corpus(
+    paths: Sequence[str], settings: CorpusSettings, documents_only: bool = False, held_out: bool = False
+) -> Corpus:
+    """Labelled text.
+
+    With `documents_only`, a line is never cut into keywords, and a table needs no labels. With `held_out`, a review
+    sheet gives its test rows in place of its training rows.
+    """
     listings = _list(paths)
     if exported := vectors.find(listings):
         return Corpus([exported], vectors=exported.manifest)
     problems = Problems()
     listings = [_without_notes(files) for files in listings]
-    context = Context(settings, documents_only, alone=sum(map(len, listings)) == 1)
+    context = Context(settings, documents_only, alone=sum(map(len, listings)) == 1, held_out=held_out)
     sources: list[Source] = []
     path_per_category = _category_folders(listings, context)
     for files in listings:
         documents = {file: _parent(file) for file in files} if path_per_category else _documents(files, context)
-        sources += _batched(documents, settings.encoding)
+        lists = {} if path_per_category else _lists_in_folders(documents, len(documents) == len(files), context)
+        sources += lists.values() or _batched(documents, settings.encoding)
         others = [file for file in files if file not in documents]
         with ThreadPoolExecutor(PARALLEL_HEADS) as pool:  # Waiting for a remote store is most of the work.
             futures = [pool.submit(labelled_sources, file, context) for file in others]
@@ -76,6 +86,20 @@ def find_unlabelled(paths: Sequence[str], settings: CorpusSettings) -> Corpus:
     return Corpus(sources)
 
 
+def find_searches(paths: Sequence[str], query_column: str | None, encoding: str | None) -> Corpus:
+    """The queries of search logs, of tables of queries and counts, or of files with a query on each line."""
+    sources: list[Source] = []
+    for file in (file for files in _list(paths) for file in _without_notes(files)):
+        head = inspect(file, columns.search_roles(query_column), encoding)
+        tables = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
+        sources += [columns.search_table(sampled, query_column) for sampled in tables]
+        if not tables and head.lines:
+            sources.append(UnlabelledLines(file, head.encoding))
+    if not sources:
+        raise UserError("The log is empty.")
+    return Corpus(sources)
+
+
 def _list(paths: Sequence[str]) -> list[list[File]]:
     """The files of each path. One that is named twice is read once."""
     if not paths:
@@ -86,6 +110,8 @@ def _list(paths: Sequence[str]) -> list[list[File]]:
         files = list_files(path)
         if not files:
             raise UserError(f"The folder {File(path, 0)} is empty.")
+        for file in files:
+            dictionaries.refuse_binary(file)
         listings.append([file for file in files if file.url not in seen])
         seen.update(file.url for file in files)
     return listings
@@ -117,12 +143,31 @@ def _documents(files: list[File], context: Context) -> dict[File, str]:
     while all(len(names) > 1 for names in folders.values()) and len({names[0] for names in folders.values()}) == 1:
         folders = {file: names[1:] for file, names in folders.items()}
     for file, names in folders.items():
-        if len(names) > 1:
+        if len(names) > 2 or (len(names) == 2 and not re.search(r"[^\W\d_年月日]", names[1])):  # Such as a year.
             raise UserError(
                 f"The category of {file} could be {names[0]!r} or {names[-1]!r}. Name the folder that holds the "
                 "categories' folders, or take the outermost with --form documents."
             )
-    return {file: names[0] for file, names in folders.items() if names}
+    return {file: "/".join(names) for file, names in folders.items() if names}
+
+
+def _lists_in_folders(documents: dict[File, str], only: bool, context: Context) -> dict[File, Source]:
+    """The files as keyword lists of `folder/name`, if all of them are lists. `only` says that there are no others."""
+    if context.settings.form != "auto" or context.documents_only:
+        return {}
+    wrapped = only and len(set(documents.values())) == 1
+    lists: dict[File, Source] = {}
+    for file, folder in documents.items():
+        if "/" in folder or not file.folders or re.search(r"^\d|\d$", file.name.stem):
+            return {}
+        try:
+            (source,) = labelled_sources(file, replace(context, alone=False))
+        except (UserError, ValueError):
+            return {}
+        if not isinstance(source, KeywordList | Dictionary) or len(Corpus([source]).keywords()) < FEWEST_KEYWORDS:
+            return {}
+        lists[file] = replace(source, label=f"{folder}/{source.label}") if source.label and not wrapped else source
+    return lists
 
 
 def _category_folders(listings: list[list[File]], context: Context) -> bool:

@@ -8,8 +8,9 @@ from interests.errors import UserError
 from interests.files.columns import KEYWORD_NAMES, plain
 from interests.files.detection import SUFFIXES, Head, TableSample, inspect
 from interests.files.paths import File
-from training.corpus import columns, keywords, vectors
+from training.corpus import columns, dictionaries, keywords, vectors
 from training.corpus.settings import CorpusSettings
+from training.corpus.sheet import Sheet, is_sheet
 from training.corpus.sources import FASTTEXT_LABEL, CategoryLines, FastTextLines, KeywordList, Source, TitledLines
 
 SPLIT_NAMES = {"train", "training", "test", "dev", "val", "valid", "validation"}
@@ -24,12 +25,17 @@ class Context:
     documents_only: bool
     alone: bool
     """Whether the corpus is this one file, which must then hold its own labels."""
+    held_out: bool = False
 
 
 def labelled_sources(file: File, context: Context) -> list[Source]:
     """How to read a file: a source for each sheet of a workbook, and none if it is empty."""
     settings = context.settings
     head = inspect(file, columns.labelled_roles(settings), settings.encoding)
+    if sheets := [Sheet(sampled.table, context.held_out) for sampled in head.layouts if is_sheet(sampled.table)]:
+        for sheet in sheets:
+            sheet.announce()
+        return [*sheets]
     if not head.lines:
         return _tables(head, context)
     lines = [line.strip() for line in head.lines if not re.match(keywords.COMMENT, line)]
@@ -40,6 +46,8 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     if sum(bool(re.search(FASTTEXT_LABEL, line)) for line in lines) > len(lines) / 2:
         return [FastTextLines(file, head.encoding)]
     vectors.refuse_foreign(file, lines)
+    if settings.form != "table" and (dictionary := dictionaries.find(file, head.encoding, lines)):
+        return [dictionary]
     if head.layouts and _is_table(head.layouts[0], lines, context):
         return _tables(head, context)
     if context.documents_only:
@@ -102,7 +110,7 @@ def _is_table(sampled: TableSample, lines: list[str], context: Context) -> bool:
         return last.null_count() <= len(last) / 3 if len(names) > 1 else plain(names[0]) in KEYWORD_NAMES.split()
     if settings.form == "keywords":
         return False
-    if settings.label_column and settings.label_column.isdecimal() and context.alone:
+    if settings.label_column and settings.label_column[0].isdecimal() and context.alone:
         return True
     if len(sampled.sample) == 2 and columns.numeric(sampled.sample[1]) and not columns.numeric(sampled.sample[0]):
         return not _counted_words(sampled, context)

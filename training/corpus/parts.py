@@ -47,7 +47,7 @@ class Corpus:
         return [Part(source) for source in self.sources]
 
     def shares(self, tasks: int) -> list[list[Part]]:
-        """Split the corpus, in order, into lists of parts of about equal size: one for each task, or more if it is large."""
+        """Split the corpus, in order, into lists of parts of about equal size: `tasks` of them, unless it is huge."""
         size = max(-(-self.size // max(tasks, self.size // MAX_SHARE_BYTES)), MIN_SHARE_BYTES)
         shares: dict[int, list[Part]] = defaultdict(list)
         offset = 0
@@ -59,7 +59,9 @@ class Corpus:
             offset += source.size
         return list(shares.values())
 
-    def reduce(self, workers: Workers, task: Callable[[Iterator[pl.DataFrame]], Result], merge: Merge[Result]) -> Result:
+    def reduce(
+        self, workers: Workers, task: Callable[[Iterator[pl.DataFrame]], Result], merge: Merge[Result]
+    ) -> Result:
         """Call `task` with the batches of each share, on the workers, and merge the results."""
 
         def run(share: list[Part]) -> tuple[Result, Problems]:

@@ -14,12 +14,15 @@ from interests.files.lines import DAMAGE, MAX_LINE, Span, decode, garbled, read_
 from interests.files.paths import DamagedFile, File
 from interests.files.problems import Problems
 from interests.files.table import DAMAGED_ROW, Table
-from training.corpus import keywords
+from training.corpus import keywords, levels
 
 MAX_LABEL = 100
+MAX_COUNT = 10**12
 FASTTEXT_LABEL = r"__label__\S+"
 
 _THOUSANDS = r"[,.\s](\d{3})\b"
+_COUNT = r"^[>≥~]?\s*(?<number>\d+(?:\.\d+)?(?:e\+?\d+)?)\s*(?<unit>[km千万亿w]?)\s*(?:$|[-–~+次])"
+_UNITS = {"k": 10**3, "千": 10**3, "万": 10**4, "w": 10**4, "m": 10**6, "亿": 10**8}
 _NO_VALUE = re.compile(r"#N/A|#[A-Z/0]+[!?]|N/A|n/a|NaN|nan|NULL|null|\\N")
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # A terminal's colours, or an export's padding.
 _LABEL, _TEXT = pl.col("label"), pl.col("text")
@@ -60,14 +63,21 @@ class LabelledTable(TableSource):
     label: int | str
     """A column, or the category of every row."""
     holds_keywords: bool = False
+    child: int | None = None
+    """The column of the second level, if `label` is that of the first."""
 
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         columns = {"text": self.text} | ({"label": self.label} if isinstance(self.label, int) else {})
-        for rows in self.table.read(columns, problems, span):
+        for rows in self.table.read(columns | ({} if self.child is None else {"child": self.child}), problems, span):
+            if self.child is not None:
+                rows = rows.with_columns(_respelled(rows["label"]), _respelled(rows["child"]))
+                # A taxonomy often names each parent once, in a merged cell.
+                parent = _LABEL.forward_fill() if self.holds_keywords else _LABEL
+                rows = rows.with_columns(label=levels.joined(parent, pl.col("child")))
             if isinstance(self.label, str):
                 rows = rows.with_columns(label=pl.lit(self.label))
             rows = _without_totals(rows, "label", self.table, span, problems)
-            rows = _labelled(rows, self.table, span, problems)
+            rows = tidy_rows(rows, self.table, span, problems)
             yield keywords.split(rows) if self.holds_keywords else rows
 
 
@@ -85,11 +95,8 @@ class UnlabelledTable(TableSource):
                 yield rows.select("text", count=pl.lit(1, pl.Int64))
                 continue
             rows = _without_totals(rows, "written", self.table, span, problems)
-            digits = pl.col("written").fill_null("1").str.normalize("NFKC").str.replace_all(_THOUSANDS, "$1")
-            number = digits.str.replace(",", ".").cast(pl.Float64, strict=False)
-            rows = rows.with_columns(count=number.round().cast(pl.Int64, strict=False))
-            unusable = pl.col("count").fill_null(0) < 1
-            rows = problems.drop(rows, unusable, "rows whose count is not a number from 1 up", self.table, span)
+            rows = rows.with_columns(count=_counts(rows["written"]))
+            rows = problems.drop(rows, pl.col("count").is_null(), "rows whose count is no number", self.table, span)
             yield rows.select("text", "count")
 
 
@@ -127,7 +134,7 @@ class CategoryLines(LineSource):
 
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         for rows in self.lines(span, problems):
-            yield _labelled(rows.with_columns(label=pl.lit(self.label)), self.file, span, problems)
+            yield tidy_rows(rows.with_columns(label=pl.lit(self.label)), self.file, span, problems)
 
 
 @dataclass(frozen=True)
@@ -140,7 +147,7 @@ class TitledLines(LineSource):
         for rows in self.lines(span, problems):
             halves = _TEXT.str.replace(self.separator, "\n").str.splitn("\n", 2).struct
             rows = rows.with_columns(label=halves[0].str.strip_chars(), text=halves[1].str.strip_chars())
-            yield _labelled(rows, self.file, span, problems)
+            yield tidy_rows(rows, self.file, span, problems)
 
 
 class FastTextLines(LineSource):
@@ -152,7 +159,7 @@ class FastTextLines(LineSource):
             rows = rows.with_columns(label=_TEXT.str.extract_all(FASTTEXT_LABEL), text=text)
             rows = rows.explode("label", empty_as_null=True)
             rows = rows.with_columns(_LABEL.str.strip_prefix("__label__").str.strip_suffix(","))
-            yield _labelled(rows, self.file, span, problems)
+            yield tidy_rows(rows, self.file, span, problems)
 
 
 @dataclass(frozen=True)
@@ -174,7 +181,7 @@ class KeywordList(LineSource):
                 label = rows["label"].last() or label  # type: ignore[assignment]
             else:
                 rows = rows.with_columns(label=pl.lit(label))
-            yield keywords.split(_labelled(rows.filter(_TEXT != ""), self.file, span, problems))
+            yield keywords.split(tidy_rows(rows.filter(_TEXT != ""), self.file, span, problems))
 
 
 @dataclass(frozen=True)
@@ -206,10 +213,9 @@ class Documents(Source):
         yield pl.DataFrame(rows, {"label": pl.String, "text": pl.String, "keyword": pl.Boolean}, orient="row")
 
 
-def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems) -> pl.DataFrame:
-    respelled = {label: tidy for label in rows["label"].drop_nulls().unique() if (tidy := _tidy(label)) != label}
-    if respelled:
-        rows = rows.with_columns(_LABEL.replace(respelled))
+def tidy_rows(rows: pl.DataFrame, source: object, span: Span, problems: Problems) -> pl.DataFrame:
+    """The usable rows as `label`, `text` and `keyword`, with one spelling of each category."""
+    rows = rows.with_columns(_respelled(rows["label"]))
     for bad, reason, shown in (
         (_TEXT.fill_null("") == "", "rows with no text", "label"),
         (_LABEL.fill_null("") == "", "rows with no category", "text"),
@@ -221,6 +227,11 @@ def _labelled(rows: pl.DataFrame, source: object, span: Span, problems: Problems
     return rows.select("label", "text", keyword=False)
 
 
+def _respelled(labels: pl.Series) -> pl.Series:
+    respelled = {label: tidy for label in labels.drop_nulls().unique() if (tidy := _tidy(label)) != label}
+    return labels.replace(respelled) if respelled else labels
+
+
 def _tidy(label: str) -> str:
     """One spelling of a category: a spreadsheet writes 3 as 3.0 or 3.00E+00, and no value as #N/A."""
     label = _CONTROLS.sub("", label).strip()
@@ -228,6 +239,16 @@ def _tidy(label: str) -> str:
     if re.fullmatch(r"\d{1,15}(\.0+)?|\d(\.\d+)?[eE]\+0\d", digits):
         return digits if digits.isdecimal() else f"{float(digits):.0f}"
     return "" if _NO_VALUE.fullmatch(label) else normalize("NFC", label)
+
+
+def _counts(written: pl.Series) -> pl.Series:
+    """The least that each count can mean, and at least 1: keyword tools write `0`, `<10`, `1K – 10K` or `1.2万`."""
+    distinct = written.fill_null("").unique()
+    text = distinct.str.normalize("NFKC").str.to_lowercase().str.replace_all(_THOUSANDS, "$1")
+    parts = text.str.replace(r"^([<≤].*|-*)$", "1").str.replace(",", ".").str.extract_groups(_COUNT).struct
+    numbers = parts["number"].cast(pl.Float64, strict=False) * parts["unit"].replace_strict(_UNITS, default=1)
+    counts = numbers.round().clip(1, MAX_COUNT).cast(pl.Int64)
+    return written.fill_null("").replace_strict(distinct, counts, return_dtype=pl.Int64)
 
 
 def _without_totals(rows: pl.DataFrame, number: str, table: Table, span: Span, problems: Problems) -> pl.DataFrame:

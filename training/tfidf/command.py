@@ -11,8 +11,7 @@ from interests.runtime.cache import DownloadSettings
 from training.corpus.discovery import find_corpus
 from training.corpus.settings import CorpusSettings
 from training.corpus.vectors import VECTORS
-from training.counting.cluster import start_engine
-from training.counting.cluster import EngineFlag
+from training.counting.cluster import EngineFlag, start_engine
 from training.counting.terms import TermSettings
 from training.tfidf.keywords import KEYWORDS, Scoring, export_keywords
 from training.tfidf.libsvm import export_vectors

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from interests.model import hashing
 from interests.engine import Workers
+from interests.model import hashing
 from interests.model.features import Features, chunks, inverse_document_frequency
 from training.corpus.parts import Corpus
 from training.tfidf.output import Output
 from training.tfidf.passes import Passes
-
 
 KEYWORDS = "keywords.jsonl"
 EXCERPT = 50

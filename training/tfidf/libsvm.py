@@ -17,7 +17,6 @@ from training.tfidf.output import Output
 from training.tfidf.passes import Passes
 
 
-
 class BucketCounts(NamedTuple):
     labels: pl.Series
     counts: sparse.csr_array
