@@ -1,0 +1,30 @@
+"""A model's answers to a table of queries."""
+
+import numpy as np
+import polars as pl
+
+from interests.model.categories import UNKNOWN
+from interests.model.linear import Model
+from interests.model.scoring import best
+
+CELLS = 2_000_000
+"""How many probabilities are held at a time."""
+
+
+def with_answers(rows: pl.DataFrame, model: Model, min_confidence: float | None = None) -> pl.DataFrame:
+    """Add to each `query` these columns.
+
+    `answer`: a category, a parent, or null where the model abstains.
+    `guess`: the answer, or else the best category, if the model knows any of the query's terms.
+    `confidence`: the best category's probability.
+    `memorised`: whether the query is a keyword, a pin or a labelled search.
+    """
+    names = pl.Series([*model.taxonomy.names, None], dtype=pl.String)
+    step, parts = CELLS // len(model.categories), []
+    for start in range(0, max(len(rows), 1), step):
+        probabilities, answers, exact = model.decide(rows["query"].slice(start, step), min_confidence)
+        columns, confidence = best(probabilities)
+        guesses = np.where(answers >= 0, answers, np.where(answers == UNKNOWN, -1, columns))
+        found = {"answer": names.gather(np.maximum(answers, -1)), "guess": names.gather(guesses)}
+        parts.append(pl.DataFrame(found | {"confidence": confidence.astype(float), "memorised": exact}))
+    return rows.with_columns(pl.concat(parts))
