@@ -5,7 +5,7 @@ import pytest
 
 from interests.errors import UserError
 from interests.model.versions import ModelFolder
-from tests.models import publish
+from tests.models import fit, publish
 
 ROWS = [("萌宠", "猫咪掉毛"), ("汽车", "轿车油耗")]
 
@@ -67,3 +67,31 @@ def test_the_model_command_lists_versions_and_switches(tmp_path, run):
     assert run("model", "use", first.version, "--model", tmp_path).returncode == 0
     lines = run("model", "list", env={"INTERESTS_MODEL": tmp_path}).stdout.splitlines()
     assert [line[:15] for line in lines] == [f"* {first.version}", f"  {second.version}"]
+
+
+def test_a_version_after_an_at_sign_stays_current_whatever_the_pointer_says(tmp_path):
+    first = publish(tmp_path / "m", ROWS)
+    pinned = ModelFolder(f"{tmp_path}/m@{first.version}")
+    second = publish(tmp_path / "m", ROWS)
+    assert (pinned.current_version(), pinned.load().version) == (first.version, first.version)
+    assert pinned.active_version() == second.version
+    with pytest.raises(UserError, match="has no version 'typo'"):
+        ModelFolder(f"{tmp_path}/m@typo").load()
+
+
+def test_a_folder_may_have_an_at_sign_in_its_name(tmp_path):
+    model = publish(tmp_path / "m@prod", ROWS)
+    publish(tmp_path / "m", ROWS)
+    assert ModelFolder(f"{tmp_path}/m@prod").load().version == model.version
+    assert ModelFolder(f"{tmp_path}/m@prod@{model.version}").load().version == model.version
+
+
+def test_a_version_published_without_activation_is_listed_but_not_current(tmp_path, run):
+    folder, first, second = ModelFolder(str(tmp_path)), fit(ROWS).model, fit(ROWS).model
+    folder.publish(first, activate=False)
+    assert run("model", "list", "--model", tmp_path).stdout.startswith(f"  {first.version}")
+    with pytest.raises(UserError, match=f"interests model use {first.version}"):
+        folder.load()
+    folder.use(first.version)
+    folder.publish(second, activate=False)
+    assert (folder.current_version(), folder.load(second.version).version) == (first.version, second.version)

@@ -25,7 +25,7 @@ ROWS = [
     ("汽车", "轿车 保养 发动机 的"),
 ]
 
-pytestmark = pytest.mark.usefixtures("spark")
+
 
 
 @pytest.fixture
