@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
 
 Engine = Literal["spark", "python"]
-Share, Result = TypeVar("Share"), TypeVar("Result")
+Share = TypeVar("Share")
+Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
 
 SMALL_BYTES = 256 << 20
@@ -99,22 +100,20 @@ class _CachedRdd:
         self._batches = batches
 
     def reduce(self, task: Callable[[int, Iterable[Any]], Result], merge: Merge[Result]) -> Result:
-        shared = self._batches.context.broadcast(task)
-        try:
-            return _reduce_rdd(self._batches.mapPartitionsWithIndex(lambda *share: [shared.value(*share)]), merge)
-        finally:
-            shared.destroy()
+        # PySpark broadcasts a large task by itself.
+        return _reduce_rdd(self._batches.mapPartitionsWithIndex(lambda n, batches: [task(n, batches)]), merge)
 
 
 def _reduce_rdd(results: "RDD[Result]", merge: Merge[Result]) -> Result:
     from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PythonException
 
     results = results.mapPartitions(_tagged)
     try:
         # Each level of a tree is a stage, which pays only when the driver would hold many results.
         direct = results.getNumPartitions() <= MAX_DIRECT_RESULTS
         return results.reduce(merge) if direct else results.treeReduce(merge, 3)
-    except Py4JJavaError as error:
+    except (Py4JJavaError, PythonException) as error:
         raise cause_of(error) from error
 
 

@@ -1,4 +1,10 @@
-"""A corpus as parts that tasks can read independently."""
+"""A corpus as parts that tasks can read independently.
+
+A batch of labelled text has `label`, `text` and `keyword` (whether the text is an entry of a keyword list). One of
+unlabelled text has `text` and `count`, and one of exported vectors has `label`, `buckets` and `counts`.
+
+Bad data never raises in `read`: it is counted in the task's `Problems`, which the driver merges and logs.
+"""
 
 import itertools
 from collections import defaultdict

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import polars as pl
 from cyclopts import Parameter
-from scipy import sparse
 
 from interests.engine import Engine, Merge, Result, Workers, start_workers
 from interests.files.problems import Problems
 from interests.model.features import Features
 from training.corpus.parts import Corpus, Part, read
-from training.counting.tally import Tally, tally
+from training.counting.tally import Tally, count_unlabelled, tally
 
 Batch = TypeVar("Batch")
 EngineFlag = Annotated[
@@ -57,7 +56,7 @@ class UnlabelledTexts:
     def __init__(self, workers: Workers, corpus: Corpus, features: Features) -> None:
         self._counted = CountedCorpus(workers, corpus, functools.partial(_count_distinct, features))
 
-    def __call__(self, task: Callable[[Iterable[sparse.csr_array]], Any]) -> Any:
+    def __call__(self, task: Callable[[Iterable[Any]], Any]) -> Any:
         return self._counted.reduce(lambda _, batches: task(batches), operator.add)
 
 
@@ -67,6 +66,6 @@ def _count(count: Callable[[pl.DataFrame], Batch], share: list[Part]) -> Iterato
     yield problems
 
 
-def _count_distinct(features: Features, batch: pl.DataFrame) -> sparse.csr_array:
+def _count_distinct(features: Features, batch: pl.DataFrame) -> Any:
     # A search that is repeated says no more about its words than one that is not.
-    return features.counts(batch["text"].unique(maintain_order=True).to_list())
+    return count_unlabelled(batch["text"].unique(maintain_order=True).to_list(), features)

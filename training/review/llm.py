@@ -15,6 +15,7 @@ from training.corpus.parts import bare_name
 RETRIES = 8
 TIMEOUT_SECONDS = 300
 SENT_CHARACTERS = 200
+CONTENT_FILTERED = re.compile(r"content.?(filter|policy|exists risk)|data_inspection|sensitive|敏感", re.I)
 INSTRUCTIONS = """\
 You label web search queries by topic. The categories are:
 {categories}
@@ -43,16 +44,21 @@ class Endpoint:
         self.model = model or self._only_model()
 
     def label(self, queries: Sequence[str]) -> dict[str, str]:
-        """The label of each query that got a valid one, from one request."""
+        """The label of each query that got a valid one."""
         numbered = {str(number): query for number, query in enumerate(queries, 1)}
         try:
             reply = self._ask({number: query[:SENT_CHARACTERS] for number, query in numbered.items()})
         except (openai.OpenAIError, ValueError) as error:
             raise self._failure(error) from error
-        labels = {number: self._choices.get(bare_name(str(label).strip())) for number, label in parse(reply).items()}
+        if reply is None and len(queries) > 1:  # Find the query that was refused, and label the others.
+            return self.label(queries[::2]) | self.label(queries[1::2])
+        labels = {
+            number: self._choices.get(bare_name(str(label).strip())) for number, label in parse(reply or "").items()
+        }
         return {query: label for number, query in numbered.items() if (label := labels.get(number))}
 
-    def _ask(self, numbered: dict[str, str]) -> str:
+    def _ask(self, numbered: dict[str, str]) -> str | None:
+        """The reply, or None if the service's content filter refuses the request."""
         messages: Any = [
             {"role": "system", "content": self._instructions},
             {"role": "user", "content": json.dumps(numbered, ensure_ascii=False)},
@@ -65,8 +71,8 @@ class Endpoint:
         try:
             reply = self._complete(messages)
         except openai.BadRequestError as error:
-            if re.search(r"content.?(filter|policy|exists risk)|data_inspection|sensitive|敏感", str(error), re.I):
-                return ""  # Real logs hold queries that a service refuses to read.
+            if CONTENT_FILTERED.search(str(error.body)):
+                return None
             raise
         self._constrained = False
         return reply
@@ -99,7 +105,8 @@ class Endpoint:
 
     def _failure(self, error: Exception) -> UserError:
         hint = " Set OPENAI_API_KEY to its key." if isinstance(error, openai.AuthenticationError) else ""
-        cause = str(error).replace(os.environ.get("OPENAI_API_KEY") or "\0", "***")
+        cause = f"{error.status_code} {error.body}" if isinstance(error, openai.APIStatusError) else str(error)
+        cause = cause.replace(os.environ.get("OPENAI_API_KEY") or "\0", "***")
         return UserError(f"{self.url} failed: {without_password(cause)[:300].rstrip('.')}.{hint}")
 
 

@@ -1,1 +1,1 @@
-"""TF-IDF for other tools, on Spark: hashed vectors as LIBSVM, or each document's keywords."""
+"""TF-IDF for other tools: hashed vectors as LIBSVM, or each document's keywords. Imports `corpus` and `counting`."""

@@ -228,7 +228,17 @@ def test_unlabelled_text_is_a_line_per_text_a_log_or_a_table_of_counts(tmp_path,
 
 
 def test_a_count_is_the_least_that_it_can_mean_and_never_costs_a_row_with_a_number(tmp_path):
-    counts = {"0": 1, "<10": 1, "＜10": 1, "-": 1, "": 1, "10-100": 10, "1K – 10K": 1000, ">5,000": 5000, "1.2万": 12000}
+    counts = {
+        "0": 1,
+        "<10": 1,
+        "＜10": 1,
+        "-": 1,
+        "": 1,
+        "10-100": 10,
+        "1K – 10K": 1000,
+        ">5,000": 5000,
+        "1.2万": 12000,
+    }
     content = "query\tcount\n" + "".join(f"词{n}\t{count}\n" for n, count in enumerate([*counts, "many", "-3"]))
     corpus = find_unlabelled([str(write(tmp_path, {"queries.tsv": content}))], CorpusSettings())
     assert [count for batch in corpus.batches() for count in batch["count"]] == list(counts.values())

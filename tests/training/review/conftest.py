@@ -2,7 +2,9 @@ import pytest
 
 from tests.models import publish
 
-KEYWORDS = [("萌宠", word) for word in ("猫粮", "猫砂", "狗粮")] + [("汽车", word) for word in ("轮胎", "油耗", "二手车")]
+KEYWORDS = [("萌宠", word) for word in ("猫粮", "猫砂", "狗粮")] + [
+    ("汽车", word) for word in ("轮胎", "油耗", "二手车")
+]
 
 
 @pytest.fixture(scope="session")

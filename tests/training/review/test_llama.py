@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from interests.runtime.conda import program
+from streaming.local.server import free_port
 from training.corpus.discovery import find_corpus
 from training.corpus.settings import CorpusSettings
 from training.review.sheet_file import SheetFile

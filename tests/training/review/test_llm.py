@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -35,7 +36,7 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After", "7")
+        self.send_header("Retry-After", "1")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
@@ -80,12 +81,11 @@ def test_only_real_category_names_are_accepted(server, label):
     assert sheet["labelled_by"].count() == 2
 
 
-def test_it_waits_as_long_as_the_service_asks(server, label, monkeypatch):
-    waits = []
-    monkeypatch.setattr("time.sleep", waits.append)
-    server.script = [lambda _: (429, "slow down"), lambda _: (503, "busy")]
+def test_it_waits_as_long_as_the_service_asks(server, label):
+    times = []
+    server.script = [lambda _: times.append(time.monotonic()) or (429, "slow down")] * 2
     assert label(rows=5)["label"].count() == 5
-    assert waits == pytest.approx([7, 7], abs=1)
+    assert times[1] - times[0] >= 1  # Unasked, the client waits half a second at most.
 
 
 def test_an_endpoint_that_takes_no_schema_is_asked_without_one(server, label):

@@ -26,8 +26,6 @@ ROWS = [
 ]
 
 
-
-
 @pytest.fixture
 def corpus(tmp_path):
     path = tmp_path / "corpus.tsv"
