@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 from contextlib import closing
 
-from interests.errors import UserError
+from interests.errors import RetryableError, UserError
 from interests.flags import Flags
 from interests.model.versions import ModelFolder
 from interests.profiles.connection import REDIS_ERRORS, address
@@ -13,6 +13,8 @@ from interests.runtime.cache import DownloadSettings
 from interests.runtime.java import find_java
 from interests.settings import KafkaSettings, RedisSettings
 from interests.spark.installation import installed_spark
+from streaming.driver.sample import check_sample
+from streaming.events.parser import EventParser, EventSettings
 from streaming.kafka.brokers import Brokers, MissingTopicError
 from streaming.settings import topic_names
 from streaming.store.preflight import check_redis
@@ -25,11 +27,12 @@ def doctor(
     model: str | None = None,
     topic: tuple[str, ...] = ("searches",),
     accept_eviction: bool = False,
+    events: Flags[EventSettings] = EventSettings(),
     kafka: Flags[KafkaSettings] = KafkaSettings(),
     store: Flags[RedisSettings] = RedisSettings(),
     downloads: Flags[DownloadSettings] = DownloadSettings(),
 ) -> int:
-    """Check all that the stream needs, and say how to mend what is wrong. Exits with 1 if anything is.
+    """Check all that the stream needs, and say how to fix what is wrong. Exits with 1 if anything is.
 
     Java and the connector are downloaded if they are missing, as the stream would.
 
@@ -49,7 +52,8 @@ def doctor(
         _report("Java", lambda: _java(spark)),
         _report("connector", _connector) if spark else _skip("connector", "Spark"),
         reached := _report("Kafka", lambda: _kafka(kafka), "Name the brokers with --kafka, or run `interests local`."),
-        _report("topic", lambda: _topics(kafka, topic)) if reached else _skip("topic", "Kafka"),
+        exists := _report("topic", lambda: _topics(kafka, topic)) if reached else _skip("topic", "Kafka"),
+        _report("events", lambda: _events(kafka, topic, events)) if exists else _skip("events", "the topic"),
         _report("Redis", lambda: _redis(store, accept_eviction)),
         _report("model", lambda: _model(model)),
     ]
@@ -59,14 +63,14 @@ def doctor(
 def _report(name: str, check: Callable[[], str], advice: str = "") -> bool:
     try:
         _print("ok", name, check())
-    except UserError as error:
+    except (UserError, RetryableError) as error:
         _print("FAIL", name, f"{error}\n{advice}")
         return False
     return True
 
 
 def _skip(name: str, needs: str) -> bool:
-    _print("skip", name, f"Mend {needs} first.")
+    _print("skip", name, f"Fix {needs} first.")
     return False
 
 
@@ -107,6 +111,13 @@ def _topics(settings: KafkaSettings, topic: tuple[str, ...]) -> str:
             create = f"kafka-topics.sh --bootstrap-server {settings.kafka} --create --topic NAME"
             raise UserError(f"{error}\nName another with --topic, or create it: {create}") from error
     return f"{', '.join(names)}: {len(partitions)} partitions, so up to as many cores can work"
+
+
+def _events(settings: KafkaSettings, topic: tuple[str, ...], events: EventSettings) -> str:
+    EventParser(events)  # Refuses unusable settings even if the topic is empty.
+    with closing(Brokers(settings)) as brokers, brokers.explained():
+        check_sample(brokers, brokers.partitions(topic_names(topic)), {}, events)
+    return "a sample shows no reason not to start; `interests peek` shows how records are read"
 
 
 def _redis(store: RedisSettings, accept_eviction: bool) -> str:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -13,14 +14,8 @@ from streaming.events.fields import JSON_ERRORS, looks_like_json
 from streaming.events.outcomes import MAX_NESTING, RejectedError
 from streaming.events.settings import EventSettings
 
-USER = Role(
-    "user",
-    (
-        f"{USER_NAMES} distinctid",
-        "anonymousid userpseudoid username visitorid deviceid clientid 用户名 账号 设备id",
-        "id",
-    ),
-)
+_DEVICES = "anonymousid userpseudoid visitorid deviceid clientid 设备id"
+USER = Role("user", (f"{USER_NAMES} distinctid", f"{_DEVICES} username 用户名 账号", "id"))
 QUERY = Role("query", (QUERY_NAMES, KEYWORD_NAMES, "text 内容"))
 TIME = Role("time", (TIME_NAMES, "eventtimestamp originaltimestamp"))
 
@@ -88,15 +83,27 @@ def _kinds(fields: FieldValues) -> Iterator[tuple[str, list[str]]]:
             yield path, sorted({value for value in values if type(value) is str})
 
 
-def suggested_flags(fields: FieldValues, settings: EventSettings) -> str:
-    """Flags that name what these settings do not find, ready for a shell; empty if there is no better guess."""
-    flags = []
-    query = next(iter(likely_paths(QUERY, fields)), "") if settings.query_field not in fields else settings.query_field
+def suggested_settings(fields: FieldValues, settings: EventSettings) -> EventSettings:
+    """These settings, with a likely field in place of each that the events do not have."""
+    changes: dict[str, Any] = {}
+    query = settings.query_field if settings.query_field in fields else next(iter(likely_paths(QUERY, fields)), "")
     beside_query = query[: query.rfind(".") + 1]
     for role, paths in ((USER, settings.user_fields), (QUERY, [settings.query_field]), (TIME, [settings.time_field])):
         if not any(path in fields for path in paths):
             likely = sorted(likely_paths(role, fields), key=lambda path: not path.startswith(beside_query))
-            flags += [f"--{role.name}-field", likely[0]] if likely else []
-    if not any(path in fields for path in settings.wanted) and (only := search_filter(fields)):
-        flags += ["--only", only]
-    return shlex.join(flags)
+            changes |= {f"{role.name}_field": likely[0]} if likely else {}
+    user = changes.get("user_field", settings.user_field)
+    if not all(fields.get(user, [True])):  # Some are not logged in.
+        changes["user_field"] = ",".join(dict.fromkeys([user, *likely_paths(replace(USER, usual=(_DEVICES,)), fields)]))
+    matches = (set(values) & set(map(str, fields.get(path, ()))) for path, values in settings.wanted.items())
+    if not any(matches) and (only := search_filter(fields)):
+        changes["only"] = (only,)
+    return replace(settings, **changes)
+
+
+def changed_flags(old: EventSettings, new: EventSettings) -> str:
+    """Ready to paste into a shell."""
+    names = ("user_field", "query_field", "time_field")
+    flags = [(name, getattr(new, name)) for name in names if getattr(new, name) != getattr(old, name)]
+    flags += [("only", condition) for condition in new.only if new.only != old.only]
+    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(value)}" for name, value in flags)

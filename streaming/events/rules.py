@@ -17,9 +17,9 @@ BLANKS = ("", "-")
 
 class Rules:
     def __init__(self, settings: EventSettings) -> None:
-        self._blanks = pa.array(BLANKS)
-        self._nobody = pc.ascii_lower(pa.array([*BLANKS, *map(str.strip, settings.placeholder_ids)]))
-        self._wanted = {path: pa.array(values) for path, values in settings.wanted.items()}
+        self._blanks = pa.array(BLANKS, pa.string())
+        self._nobody = pc.ascii_lower(pa.array([*BLANKS, *map(str.strip, settings.placeholder_ids)], pa.string()))
+        self._wanted = {path: pa.array(values, pa.string()) for path, values in settings.wanted.items()}
 
     def filtered(self, columns: Mapping[str, pa.Array]) -> np.ndarray:
         """Where `--only`, which must be set, leaves an event out. The columns hold text, by path."""

@@ -144,10 +144,11 @@ def _paths_as_columns(source: Documents) -> TableSample:
         fields = {path: [] for path in events.paths}  # Its first lines may simply hold no search.
     elif any(path in fields for path in events.user_fields):
         fields = {path: [] for path in events.user_fields} | fields  # Later lines may need the alternatives.
-    if not events.only and (inserts := guessing.insert_filter(fields)):
+    if not events.only and guessing.insert_filter(fields):
+        flags = guessing.changed_flags(events, guessing.suggested_settings(fields, events))
         raise UserError(
             f"{source.table} seems to be a database's change log, whose updates and deletes are no searches. "
-            f"To read it, pass {guessing.suggested_flags(fields, events) or f'--only {inserts}'}"
+            f"To read it, pass {flags}"
         )
     sample = [pl.Series([time_as_text(value) for value in seen], dtype=pl.String) for seen in fields.values()]
     return TableSample(replace(source.table, names=tuple(fields)), sample)

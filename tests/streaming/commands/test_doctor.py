@@ -18,7 +18,7 @@ def test_a_sound_setup_passes_every_check(run, kafka, redis_server, tmp_path):
     kafka.create_topic("sound")
     done = run("doctor", "--model", tmp_path, "--kafka", kafka.address, "--topic", "sound", "--redis", redis_server.url)
     outcomes = {name: outcome for name, (outcome, _) in findings(done).items()}
-    assert outcomes == dict.fromkeys(["Spark", "Java", "connector", "Kafka", "topic", "Redis", "model"], "ok")
+    assert outcomes == dict.fromkeys(["Spark", "Java", "connector", "Kafka", "topic", "events", "Redis", "model"], "ok")
     assert done.returncode == 0
 
 

@@ -1,0 +1,107 @@
+"""Noticing that the settings do not fit the topic: from a sample at the start, and from the counts afterwards."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from interests.errors import UserError
+from streaming.events.diagnosis import A_FEW, Diagnosis
+from streaming.events.outcomes import describe_reason
+from streaming.events.settings import EventSettings
+from streaming.kafka.brokers import Brokers, Partition
+
+PARTITIONS = 3
+"""Sampled in each topic: those with the most records to read."""
+RECORDS = 100
+"""Read in one place of one partition."""
+
+log = logging.getLogger(__name__)
+
+
+def check_sample(
+    brokers: Brokers, partitions: Sequence[Partition], start_offsets: Mapping[str, int], settings: EventSettings
+) -> None:
+    """Raise UserError if the settings would reject most of a topic, or name a field that it does not have.
+
+    `start_offsets` are by `Partition.source`; a partition without one starts at its earliest record.
+    """
+    if settings.accept_rejects:
+        return
+    earliest, latest = brokers.earliest(list(partitions)), brokers.latest(list(partitions))
+    for topic in dict.fromkeys(partition.topic for partition in partitions):
+        spans = {}
+        for partition in (one for one in partitions if one.topic == topic):
+            first, end = earliest[partition.source], latest[partition.source]
+            if first < end:
+                spans[partition] = first, min(max(start_offsets.get(partition.source, first), first), end), end
+        chosen = sorted(spans, key=lambda one: (spans[one][1] - spans[one][2], -spans[one][2]))[:PARTITIONS]
+        if chosen:
+            _check_topic(brokers, topic, {partition: spans[partition] for partition in chosen}, settings)
+
+
+def _check_topic(
+    brokers: Brokers, topic: str, spans: Mapping[Partition, tuple[int, int, int]], settings: EventSettings
+) -> None:
+    """A span is a partition's earliest offset, the job's place in it, and its end."""
+
+    def sample(ranges: Iterable[tuple[Partition, int, int]], places: Sequence[float]) -> Diagnosis:
+        return Diagnosis([record for one in ranges for record in _read(brokers, *one, places)], settings)
+
+    def fits(found: Diagnosis) -> bool:
+        return bool(found.usable) and not found.fault
+
+    newest = sample(((partition, first, end) for partition, (first, _, end) in spans.items()), [1])
+    if fits(newest):
+        return
+    backlog = [(partition, start, end) for partition, (_, start, end) in spans.items() if start < end]
+    found = sample(backlog, [0, 0.25, 0.5, 0.75, 1]) if backlog else newest
+    if not found.fault:
+        return
+    lines = [f"These settings cannot read the topic {topic}. Of {len(found.records):,} records sampled, {found.fault}."]
+    lines += found.explanation()
+    # If the settings read what the job has already counted, the records are at fault, and it must get past them.
+    counted = [(partition, first, start) for partition, (first, start, _) in spans.items() if first < start]
+    if fits(sample(counted, [1])) or (not found.better_flags and fits(sample(counted, [0, 0.5]))):
+        log.warning("%s", "\n  ".join([*lines, "They do read its earlier records, so the job goes on."]))
+        return
+    advice = "Nothing was counted. Try settings with `interests peek`, or start anyway with --accept-rejects."
+    raise UserError("\n  ".join([*lines, advice]))
+
+
+def _read(brokers: Brokers, partition: Partition, start: int, end: int, places: Sequence[float]) -> list[Any]:
+    """Some records at each place from 0, the start, to 1, the end; none of them twice."""
+    records: list[Any] = []
+    done = start
+    for place in places:
+        first = max(start + int(place * (end - start - RECORDS)), done)
+        done = min(first + RECORDS, end)
+        records += brokers.read(partition, first, done) if first < done else []
+    return records
+
+
+def newest_records(brokers: Brokers, partitions: Sequence[Partition], count: int) -> list[Any]:
+    """The last `count` records by Kafka's timestamp, oldest first."""
+    earliest, latest = brokers.earliest(list(partitions)), brokers.latest(list(partitions))
+    records: list[Any] = []
+    for partition in partitions:
+        first, end = earliest[partition.source], latest[partition.source]
+        # Transactions' markers take up offsets too.
+        found = brokers.read(partition, max(first, end - 2 * count - 1), end) if first < end else ()
+        records = sorted([*records, *found], key=lambda record: record.timestamp)[-count:]
+    return records
+
+
+def format_warning(counts: Mapping[str, int]) -> str | None:
+    """From the parser's counts over recent records, a warning if a producer seems to have changed its format."""
+    rejected = {name.removeprefix("rejected:"): n for name, n in counts.items() if name.startswith("rejected:") and n}
+    others = rejected.pop("null_value", 0) + counts.get("noted:filtered", 0) + counts.get("noted:empty_list", 0)
+    events = counts.get("records", 0) + counts.get("noted:extra_events", 0) - others
+    bad, from_key = sum(rejected.values()), counts.get("noted:user_from_key", 0)
+    if bad >= A_FEW and bad > events / 2:
+        reason = max(rejected, key=rejected.__getitem__)
+        found = f"{bad / events:.0%} of recent events were rejected, mostly as {reason} ({describe_reason(reason)})"
+    elif from_key >= A_FEW and from_key > events / 2:
+        found = f"{from_key / events:.0%} of recent events have no user field, so their keys are taken for users"
+    else:
+        return None
+    return f"{found}. Has a producer changed its format? See `interests peek`."
