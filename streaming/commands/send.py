@@ -81,8 +81,8 @@ def check(logs: Sequence[SearchLog], skip_bad_rows: bool) -> int:
 def produce(batches: Iterable[pl.DataFrame], total: int, brokers: Brokers, topic: str) -> None:
     """Return once Kafka has confirmed every record."""
     with closing(brokers), brokers.explained():
-        producer = KafkaProducer(
-            **brokers.options,
+        producer = brokers.client(
+            KafkaProducer,
             **BATCHING,
             enable_idempotence=True,
             max_in_flight_requests_per_connection=1,  # A batch that is split for its size then keeps its place.

@@ -116,7 +116,7 @@ class _Level:
         kind = type(item)
         if kind is self._struct or kind is Outcome:
             return [item]
-        if depth > MAX_NESTING or (kind is list and len(item) > MAX_EVENTS):
+        if depth >= MAX_NESTING or (kind is list and len(item) > MAX_EVENTS):
             return [Outcome.TOO_LARGE]
         if kind is list:
             inner = (msgspec.convert(one, self.type) if type(one) is list else one for one in item)

@@ -98,8 +98,8 @@ class EventParser:
         notes: dict[str, np.ndarray] = {}
         if self._filter_fields:
             self._filter(columns, outcomes)
-        users = self._rules.first_user([_texts(columns[path], outcomes, integers=True) for path in self._user_fields])
-        queries = _texts(columns[self._settings.query_field], outcomes, integers=False)
+        users = self._rules.first_user([_texts(columns[path], outcomes, is_id=True) for path in self._user_fields])
+        queries = _texts(columns[self._settings.query_field], outcomes, is_id=False)
         times = self._times.read_values(columns[self._settings.time_field])
         rule_out(outcomes, Outcome.WRONG_TYPE, times.kinds == time_text.WRONG_TYPE)
 
@@ -133,8 +133,8 @@ class EventParser:
         outcomes[filtered] = Outcome.FILTERED
 
 
-def _texts(values: list[Any], outcomes: np.ndarray, integers: bool) -> pa.Array:
-    texts, wrong = as_texts(values, integers)
+def _texts(values: list[Any], outcomes: np.ndarray, is_id: bool) -> pa.Array:
+    texts, wrong = as_texts(values, is_id)
     if wrong is not None:
         rule_out(outcomes, Outcome.WRONG_TYPE, wrong)
     return texts
@@ -144,6 +144,6 @@ def _key_texts(keys: pa.Array, needed: np.ndarray, outcomes: np.ndarray) -> pa.A
     try:
         texts = keys.cast(pa.string())
     except pa.ArrowInvalid:
-        texts, wrong = as_texts(keys.to_pylist(), integers=False)
+        texts, wrong = as_texts(keys.to_pylist(), is_id=False)
         rule_out(outcomes, Outcome.BAD_TEXT, needed & wrong)
     return pc.if_else(pc.match_substring_regex(texts, _SERIALISED_KEY), "", texts)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -55,30 +57,31 @@ def _among(texts: pa.Array, words: pa.Array) -> np.ndarray:
     return np.asarray(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(texts)), words))
 
 
-def as_texts(values: list[Any], integers: bool) -> tuple[pa.Array, np.ndarray | None]:
+def as_texts(values: list[Any], is_id: bool) -> tuple[pa.Array, np.ndarray | None]:
     """The values as strings, and where one is no text. Those become empty."""
     with suppress(pa.ArrowException, UnicodeError):
         return pa.array(values, pa.string()), None
-    if integers and set(map(type, values)) <= {int, type(None)}:
+    if is_id and set(map(type, values)) <= {int, type(None)}:
         with suppress(OverflowError):
             return pa.array(values, pa.int64()).cast(pa.string()), None
-    texts = [_text(value, integers) for value in values]
+    texts = [as_text(value, is_id) for value in values]
     wrong = np.array([text is None and value is not None for text, value in zip(texts, values, strict=True)])
     return pc.if_else(wrong, "", pa.array(texts, pa.string())), wrong
 
 
-def _text(value: Any, integers: bool) -> str | None:
+def as_text(value: Any, is_id: bool) -> str | None:
+    """None for a value that is no text. An id may also be a whole number."""
     with suppress(ValueError):  # Half a surrogate pair, bytes that are no UTF-8, or thousands of digits.
         if isinstance(value, (str, bytes)):
             return (value.encode() if isinstance(value, str) else value).decode()
-        if integers and type(value) is int:
+        if is_id and type(value) in (int, UUID, Decimal):  # Avro has the last two.
             return str(value)
     return None
 
 
 def spelled(values: list[Any]) -> pa.Array:
     """Values as `--only` spells them: text bare, and a number, `true`, `false` or `null` as in JSON."""
-    texts, wrong = as_texts(values, integers=True)
+    texts, wrong = as_texts(values, is_id=True)
     if wrong is not None and wrong.any():
         pairs = zip(values, texts.to_pylist(), wrong, strict=True)
         others = [

@@ -13,7 +13,7 @@ from interests.files.problems import Problems
 from interests.files.table import Table
 from streaming.events.decoding import Decoder, checked_values
 from streaming.events.outcomes import FIRST_REJECT, Outcome, describe_reason
-from streaming.events.rules import spelled
+from streaming.events.rules import as_texts, spelled
 from streaming.events.settings import EventSettings
 from streaming.events.times import time_as_text
 
@@ -76,10 +76,15 @@ def _as_column(name: str, values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
         return pl.Series(values, dtype=pl.Int64).cast(pl.String)
-    if types != {str}:
-        values = list(map(_time_cell if name.startswith(TIME) else as_cell, values))
-    cells = pl.Series(values, dtype=pl.String).str.strip_chars()
-    return cells.replace("", None)
+    if not types <= {str}:
+        values = list(map(_time_cell if name.startswith(TIME) else _text_cell, values))
+    texts, wrong = as_texts(values, is_id=False)
+    cells = pl.Series(texts).str.strip_chars().replace("", None)
+    return cells if wrong is None else cells.scatter(np.flatnonzero(wrong), NOT_A_VALUE)
+
+
+def _text_cell(value: Any) -> Any:
+    return value if isinstance(value, (str, bytes)) else as_cell(value)
 
 
 def _time_cell(value: Any) -> str:

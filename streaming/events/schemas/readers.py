@@ -29,6 +29,7 @@ COMPILE_SECONDS = 60
 def schema_reader(settings: EventSettings) -> Callable[[bytes], Any]:
     try:
         import fastavro  # noqa: F401
+        import google.type  # noqa: F401
         import grpc_tools  # noqa: F401
     except ImportError as error:
         raise UserError("Avro and Protobuf need an extra: pip install 'query-interests[schemas]'") from error
@@ -142,6 +143,8 @@ def _protobuf(schema: Schema, folder: Path | None) -> Reader:
 
 def _run_protoc(schema: Schema, folder: Path | None) -> bytes:
     """The compiled files, each after those that it imports."""
+    from google.type import date_pb2
+
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         for name, text in (schema.references | {"record-schema.proto": schema.text}).items():
@@ -149,7 +152,9 @@ def _run_protoc(schema: Schema, folder: Path | None) -> bytes:
                 raise ValueError(f"it imports {name!r}, which is no relative path")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, "utf-8")
-        includes = [f"-I{one.resolve()}" for one in (root, folder) if one and one.is_dir()]
+        # A registry does not serve Confluent's and Google's common types, which any schema may import.
+        common = Path(__file__).with_name("imports"), Path(date_pb2.__file__).parents[2]
+        includes = [f"-I{one.resolve()}" for one in (root, folder, *common) if one and one.is_dir()]
         options = [*includes, "--include_imports", f"--descriptor_set_out={root / 'compiled'}", "record-schema.proto"]
         command = [sys.executable, "-m", "grpc_tools.protoc", *options]
         done = subprocess.run(command, capture_output=True, text=True, timeout=COMPILE_SECONDS)

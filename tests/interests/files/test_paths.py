@@ -12,7 +12,9 @@ from interests.files.paths import File, list_files
 from interests.files.problems import Problems
 from interests.runtime.conda import program
 from streaming.local.server import Server
-from training.corpus import CorpusSettings, find_corpus, read
+from training.corpus.discovery import find_corpus
+from training.corpus.parts import read
+from training.corpus.settings import CorpusSettings
 
 TITLES = "label\ttext\n" + "".join(f"萌宠\t第{n}只猫咪为什么掉毛\n汽车\t第{n}辆轿车的油耗\n" for n in range(20_000))
 CORPUS = {

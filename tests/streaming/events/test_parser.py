@@ -129,3 +129,24 @@ def test_any_record_has_the_outcome_that_it_has_alone_and_is_accounted_for(value
     assert outcomes == [parse([value])[0][0] for value in values]
     rejected = sum(count for name, count in counts.items() if name.startswith("rejected:"))
     assert rejected == sum(isinstance(outcome, str) for outcome in outcomes)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 10**3, 10**6])
+def test_a_records_timestamp_is_read_in_whichever_unit_the_producer_used(unit):
+    rows, _ = parse([event(ts=...), event()], record_time=int(RECORD_TIME * unit))
+    assert [row[2] for row in rows] == [RECORD_TIME, GOOD["ts"]]
+
+
+@pytest.mark.parametrize("timestamp", [-(2**63), -1, 0, 5, 5 * 10**12, 2**53, 2**63 - 1])
+def test_a_timestamp_that_is_no_time_leaves_the_events_own(timestamp):
+    assert parse([event(), event(ts=...)], record_time=timestamp)[0] == [GOOD_ROW, "bad_time"]
+
+
+def test_an_ambiguous_date_takes_the_setting_or_else_the_records_time_and_is_noted():
+    assert parse([event(ts="01/06/2024 11:00Z")], date_order="dmy") == ([GOOD_ROW], {"records": 1})
+    rows, counts = parse([event(ts="01/06/2024 11:00Z")])
+    assert (rows[0][2], counts["noted:time_ambiguous"]) == (RECORD_TIME, 1)
+
+
+def test_no_records_give_no_searches():
+    assert parse([], only=("a=b",)) == ([], {"records": 0})

@@ -1,5 +1,7 @@
+import itertools
 import json
 from datetime import date, datetime, time
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -102,3 +104,82 @@ def test_rows_that_cannot_be_events_are_counted_by_reason(tmp_path):
     found = events(tmp_path, "\n".join(["user,query,ts", *bad, "007,猫粮,1706702700"]), problems=problems)
     assert found == EVENTS[:1]
     assert list(problems.counts.values()) == [1] * 6
+
+
+SAMPLES = Path(__file__).parent / "samples"
+FIRST = 1798632000000
+
+
+def searches(path, columns=LogSettings(), problems=None, **fields):
+    settings = EventSettings(timezone="Asia/Shanghai", **fields)
+    logs = find_logs([str(path)], columns, settings)
+    return [row for log in logs for batch in log.searches(settings, problems or Problems()) for row in batch.rows()]
+
+
+@pytest.mark.parametrize(
+    ("name", "day", "guess"),
+    [
+        ("sogouq-2008.txt", date(2026, 12, 30), ["0100000000000001", "9100000000000002", "三亚+旅游攻略"]),
+        ("sogouq-2011.txt", None, ["11" + "ab" * 15, "22" + "ab" * 15, "三亚旅游攻略"]),
+    ],
+)
+def test_sogous_raw_logs_need_at_most_a_date_and_a_zone_and_the_guess_is_logged(name, day, guess, caplog):
+    caplog.set_level("INFO", "streaming")
+    one, two, travel = guess
+    rows = [(one, "猫粮推荐", 0), (one, "猫粮推荐", 9), (one, travel, 60), (two, "二手车价格", 120)]
+    expected = [(user, query, FIRST + 1000 * seconds, True) for user, query, seconds in rows]
+    assert searches(SAMPLES / "files" / name, LogSettings(date=day)) == expected
+    assert "the user is column 2, the query is column 3, the time is column 1" in caplog.text
+
+
+def test_a_row_may_leave_out_cells_that_are_not_needed_and_a_dash_is_no_query():
+    problems = Problems()
+    found = events(SAMPLES / "files/short-rows.tsv", problems=problems)
+    assert [event["user_id"] for event in found] == ["11", "11", "11", "12"]
+    assert problems.counts == {"rows with no query": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ((SAMPLES / "files/sogouq-2008.txt").read_text("gbk"), "--date 2008-06-01"),
+        ((SAMPLES / "files/access.log").read_text(), "--parser"),
+        ((SAMPLES / "kafka/canal.jsonl").read_text("utf-8"), "--user-field data.user_id .* --only type=INSERT"),
+        ((SAMPLES / "kafka/canal.jsonl").read_text("utf-8").split("\n")[0], "'data.user_id', 'mysqlType.user_id'"),
+        ((SAMPLES / "kafka/debezium.jsonl").read_text("utf-8"), "payload.after.keyword .*--only payload.op=c"),
+        ("id,query\n1,cat\n2,dog\n", "'id' differs in every row"),
+        ("2024-01-31 20:05\tu1\tcat food\t北京\n" * 3, "--query-column"),
+        ("2024-01-31 20:05\tu1\ts9\tcat food\n" * 3, "--user-column"),
+        ("u1\tcat food\nu2\tdog food\n", "--user-column"),
+        ("1500000001\tcat\n1700000002\tdog\n1200000003\tfish\n1600000004\tcar\n", "--user-column"),
+        ("when\twho\twhat\n" + "2024-01-31 20:05\tu1\tcat food\n" * 30, "--user-column"),
+    ],
+    ids=itertools.count(),
+)
+def test_a_doubtful_guess_stops_with_the_flag_that_settles_it(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        events(tmp_path, content)
+
+
+def test_a_log_has_the_streams_bounds_for_times_and_its_rules_for_users(tmp_path):
+    problems = Problems()
+    rows = ["1,cat,1980-01-01", "1,cat,2150-01-01", "null,cat,2024-01-31", "-,cat,2024-01-31", "007,猫粮,1706702700"]
+    assert events(tmp_path, "\n".join(["user,query,ts", *rows]), problems=problems) == EVENTS[:1]
+    assert sorted(problems.counts.values()) == [2, 2]
+
+
+def test_rows_that_the_filter_leaves_out_are_marked_and_need_not_be_searches(tmp_path):
+    (tmp_path / "log.csv").write_text("uid,device,q,action\n1,d1,cat,search\n,d2,cat,click\n3,d3,,view\n")
+    problems = Problems()
+    found = searches(tmp_path / "log.csv", problems=problems, only=("action=search",), user_field="uid,device")
+    assert (found, problems.total) == ([("1", "cat", None, True), ("d2", "cat", None, False)], 0)
+    with pytest.raises(UserError, match="no column 'kind'"):
+        searches(tmp_path / "log.csv", only=("kind=search",))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_a_path_reaches_into_json_in_a_cell_and_into_a_nested_column(tmp_path, name):
+    steps = [{"kw": "猫"}, {"kw": "狗"}]
+    rows = pl.DataFrame({"uid": [7], "ts": [FIRST], "steps": [json.dumps(steps) if name == "log.csv" else steps]})
+    rows.write_csv(tmp_path / name) if name == "log.csv" else rows.write_parquet(tmp_path / name)
+    assert searches(tmp_path / name, query_field="steps.kw") == [("7", "猫", FIRST, True), ("7", "狗", FIRST, True)]
