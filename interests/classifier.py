@@ -1,5 +1,6 @@
 """Classify queries in this process, with the stream's own scorer."""
 
+import functools
 import os
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from interests.errors import UserError
-from interests.model.categories import REASONS, Reason
+from interests.model.categories import REASONS, UNKNOWN, Reason
 from interests.model.explanation import evidence
 from interests.model.scoring import best
 from interests.model.versions import ModelFolder
@@ -50,25 +51,31 @@ class Classifier:
     ) -> list[Classification]:
         if isinstance(queries, str):
             raise TypeError("classify takes a list of queries, not one string.")
+        queries, taxonomy = list(queries), self.model.taxonomy
+        answers, columns, probabilities = self.rank(queries, top, min_confidence)
+        names = np.array(taxonomy.categories, object)[columns].tolist()
+        ranks = map(functools.partial(map, Category), names, probabilities.astype(float).round(6).tolist())
+        words: Sequence[tuple[Word, ...] | None]
+        words = self.deciding_words(queries, columns[0]) if explain else [None] * len(queries)
+        reasons = np.array([None] * len(taxonomy.names) + [*REASONS], object)[answers].tolist()
+        parents = taxonomy.named(np.where(answers < len(taxonomy.categories), UNKNOWN, answers))
+        fields = zip(*ranks, strict=True), (answers < 0).tolist(), words, reasons, parents
+        return list(map(Classification, queries, *fields))
+
+    def rank(self, queries: Sequence[str], top: int, min_confidence: float | None) -> tuple[np.ndarray, ...]:
+        """Each query's answer; then its best columns and their probabilities, with a row for each rank."""
         if top < 1:
             raise UserError("top must be 1 or more.")
-        queries = list(queries)
         taxonomy = self.model.taxonomy
         probabilities, answers, _ = self.model.decide(queries, min_confidence)
         taxonomy.without_excluded(probabilities)[:, taxonomy.excluded] = -1
-        names = np.array(taxonomy.categories, object)
-        reasons = np.array([None] * len(taxonomy.names) + [*REASONS], object)[answers].tolist()
-        parents = np.array([None] * len(names) + [*taxonomy.names[len(names) :]] + [None] * len(REASONS), object)
-        words = self._deciding_words(queries, probabilities.argmax(axis=1)) if explain else [None] * len(queries)
         ranks = []
-        for _ in range(min(top, len(names) - len(self.model.excluded))):
-            columns, values = best(probabilities)
-            probabilities[np.arange(len(columns)), columns] = -1
-            ranks.append(map(Category, names[columns].tolist(), values.astype(float).round(6).tolist()))
-        fields = zip(*ranks, strict=True), (answers < 0).tolist(), words, reasons, parents[answers].tolist()
-        return list(map(Classification, queries, *fields))
+        for _ in range(min(top, len(taxonomy.categories) - len(self.model.excluded))):
+            ranks.append(best(probabilities))
+            probabilities[np.arange(len(queries)), ranks[-1][0]] = -1
+        return answers, *map(np.stack, zip(*ranks, strict=True))
 
-    def _deciding_words(self, queries: Sequence[str], columns: np.ndarray) -> Sequence[tuple[Word, ...] | None]:
+    def deciding_words(self, queries: Sequence[str], columns: np.ndarray) -> Sequence[tuple[Word, ...]]:
         ranked = (sorted(words.items(), key=lambda pair: -pair[1]) for words in evidence(self.model, queries, columns))
         return [
             tuple(Word(word, round(weight, 3)) for word, weight in words[:DECIDING_WORDS] if weight > 0.001)

@@ -1,31 +1,34 @@
 """Tiny real models for tests: the training job's own fitting code, with no JVM."""
 
-import functools
 import random
-from importlib.resources import files
 
 import polars as pl
 
 from interests.model.versions import ModelFolder
-from training.corpus.discovery import find_corpus
-from training.corpus.settings import CorpusSettings
-from training.counting.tally import sample_rows, tally
+from training.counting.tally import count_unlabelled, sample_rows, tally
 from training.counting.terms import TermSettings
 from training.fitting import fit as fitting
 from training.fitting.choices import Choices
+from training.starter import bundle
 
 
-def fit(rows=(), keywords=(), unlabelled=None, refine=False, terms=None, **choices):
+def fit(rows=(), keywords=(), unlabelled=None, refine=None, terms=None, starter=False, **choices):
     """`rows` and `keywords` hold (label, text); `choices` are the fields of `Choices`, such as `exclude`."""
-    choices = Choices(**choices)
-    features = (terms or TermSettings()).features([word for _, word in keywords])
+    features, counted = count(rows, keywords, refine, terms, starter)
+    choices = Choices(**choices).resolved(counted.rows, [bundle.OTHER] * starter)
+    texts = None if unlabelled is None else lambda task: task(batches)
+    batches = [count_unlabelled(unlabelled or [], features)]
+    result = fitting.fit(counted, features, texts, refine, choices.exclude, bundle.start() if starter else None)
+    return choices.apply(result)
+
+
+def count(rows=(), keywords=(), refine=None, terms=None, starter=False):
+    words = [word for _, word in (*keywords, *(bundle.keywords() if starter else ()))]
+    features = (terms or TermSettings()).features(words, searches=starter)
     records = [(*row, False) for row in rows] + [(*row, True) for row in keywords]
     batch = pl.DataFrame(records, {"label": pl.String, "text": pl.String, "keyword": pl.Boolean}, orient="row")
     counted = tally([batch], features, sample_rows(refine))
-    choices.check(counted.rows)
-    batches = [features.counts(unlabelled or [])]
-    result = fitting.fit(counted, features, None if unlabelled is None else lambda task: task(batches), refine)
-    return result._replace(model=choices.apply(result.model))
+    return features, bundle.added_to(counted, features) if starter else counted
 
 
 def publish(folder, rows=(), **options):
@@ -35,16 +38,15 @@ def publish(folder, rows=(), **options):
     return model
 
 
-@functools.cache
-def starter_keywords():
-    corpus = find_corpus([str(files("training") / "starter/keywords")], CorpusSettings())
-    return pl.concat(corpus.batches()).select("label", "text").rows()
+def starter_keywords(categories, each):
+    """(label, keyword): the first of each category's list, which are its commonest."""
+    return [row for name in categories for row in [row for row in bundle.keywords() if row[0] == name][:each]]
 
 
 def titles(categories, each, seed=0, vocabulary=150, strays=1):
     """(label, text): a few of the category's starter keywords, among filler and `strays` of any of the categories."""
     chance = random.Random(seed)
-    words = {name: [word for label, word in starter_keywords() if label == name][:vocabulary] for name in categories}
+    words = {name: [word for _, word in starter_keywords([name], vocabulary)] for name in categories}
     anyones = [word for own in words.values() for word in own]
 
     def title(name):
@@ -56,11 +58,8 @@ def titles(categories, each, seed=0, vocabulary=150, strays=1):
 
 
 def answers(model, queries, min_confidence=None):
-    """Each query's category, or None where the model abstains."""
-    probabilities, abstained = model.score(queries, min_confidence)
-    return [
-        None if silent else model.categories[row.argmax()] for row, silent in zip(probabilities, abstained, strict=True)
-    ]
+    """Each query's category or parent, or None where the model abstains."""
+    return model.taxonomy.named(model.decide(queries, min_confidence).answers)
 
 
 def write_tsv(path, rows):

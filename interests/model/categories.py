@@ -40,13 +40,15 @@ class Taxonomy:
         answers = np.where(confidence < min_confidence, UNDER_THRESHOLD, columns)
         answers[self.excluded[columns]] = EXCLUDED
         if len(self._sizes):
-            rows = np.flatnonzero(answers < 0)
-            parents, sureness = best(self._parent_sureness(probabilities[rows]))
-            sure = sureness >= self._sureness(min_confidence, 1)
-            sure &= (answers[rows] == UNDER_THRESHOLD) | (confidence[rows] < min_confidence)
-            answers[rows[sure]] = len(self.categories) + parents[sure]
+            rows = np.flatnonzero(confidence < min_confidence)
+            parents, sureness = self.best_parents(probabilities[rows])
+            answers[rows] = np.where(sureness < min_confidence, answers[rows], parents)
         answers[unknown] = UNKNOWN
         return answers
+
+    def named(self, answers: np.ndarray) -> list[str | None]:
+        """None for each abstention."""
+        return np.array([*self.names, *[None] * len(REASONS)], object)[answers].tolist()
 
     def without_excluded(self, probabilities: np.ndarray) -> np.ndarray:
         """Hand the excluded categories' shares to the others, in place."""
@@ -56,11 +58,14 @@ class Taxonomy:
             probabilities /= np.einsum("ij->i", probabilities)[:, None]
         return probabilities
 
-    def _parent_sureness(self, probabilities: np.ndarray) -> np.ndarray:
-        totals = np.add.reduceat(probabilities[:, self._members], self._sizes.cumsum() - self._sizes, axis=1)
-        return self._sureness(totals, self._sizes)
+    def best_parents(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best parent, and its confidence on the scale of one category's.
 
-    def _sureness(self, probability: np.ndarray | float, size: np.ndarray | int) -> np.ndarray:
-        """0 at the share that `size` categories have by chance, and 1 at certainty. So a large parent needs more."""
-        chance = size / len(self.categories)
-        return np.asarray((probability - chance) / (1 - chance))
+        A parent of half the categories holds 0.5 by chance. So its total counts by how far it is from chance to 1.
+        """
+        if not len(self._sizes):
+            return np.zeros(len(probabilities), int), np.full(len(probabilities), -1.0)
+        totals = np.add.reduceat(probabilities[:, self._members], self._sizes.cumsum() - self._sizes, axis=1)
+        count = len(self.categories)
+        parents, gain = best((totals * count - self._sizes) / (count - self._sizes))
+        return count + parents, (1 + gain * (count - 1)) / count

@@ -68,24 +68,17 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     stop_words: frozenset[str] = frozenset()
     punctuation: bool = msgspec.field(default=False, name="marks")
     """Punctuation and symbols that touch a Han character count as characters, so that 《 can speak for a title."""
+    punctuation_from: int = 0
+    """Only in a text of this many characters. Searches use punctuation otherwise than the titles that taught it."""
 
     def counts(self, texts: Sequence[str], signatures: np.ndarray | None = None) -> "sparse.csr_array":
-        """How often each bucket occurs in each text: float32, a row per text, with ascending indices.
-
-        The terms are also added to `signatures`, which has an entry for every bucket.
-        """
+        """How often each bucket occurs in each text: float32, a row per text, with ascending indices."""
         from scipy import sparse
 
         parts = []
         for chunk in chunks(texts):
             terms = self.terms(texts[chunk])
-            hashes = terms.hashes()
-            buckets = hashing.to_buckets(hashes, self.size)
-            if signatures is not None:
-                own = hashing.signatures(hashes)
-                new = np.flatnonzero(own & ~signatures.take(buckets))
-                np.bitwise_or.at(signatures, buckets[new], own[new])
-            parts.append(self.count(terms, buckets, chunk.stop - chunk.start).matrix(self.size))
+            parts.append(self.count(terms, self.buckets(terms, signatures), chunk.stop - chunk.start).matrix(self.size))
         return sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, self.size), dtype=np.float32)
 
     def words(self, texts: Sequence[str]) -> list[list[str]]:
@@ -100,7 +93,8 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         """The words, each Han character, each pair of Han characters, and the stem of each longer alphabetic word."""
         text = join(texts) if self.plain else fold(texts)
         codes = _code_points(text)
-        kinds = _kinds()[np.minimum(codes, len(_kinds()) - 1)]
+        rows = (codes == ord("\n")).cumsum()
+        kinds = _kinds().take(codes, mode="clip")
         pieces = cutter(self.segmenter, self.user_words)(text)
         lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
         ends = lengths.cumsum()
@@ -109,24 +103,34 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
             stopped = np.fromiter(map(self.stop_words.__contains__, pieces), bool, len(pieces))
             kinds[stopped.repeat(lengths)] = _SPACE
         least = _PUNCTUATION if self.plain else _LETTER
-        kept = np.flatnonzero(np.maximum(kinds[starts], kinds[ends - 1]) >= least)
+        kept = (np.maximum(kinds[starts], kinds[ends - 1]) >= least).nonzero()[0]
         starts, ends = starts[kept], ends[kept]
         punctuation = kept[:0]
         if not self.plain:
             han = kinds == _HAN
-            stems, singles = starts[(ends - starts > STEM) & ~han[starts]], np.flatnonzero(han)
+            stems, singles = starts[(ends - starts > STEM) & ~han[starts]], han.nonzero()[0]
             if self.punctuation:
                 padded = np.concatenate([[False], han, [False]])
                 spelt = (kinds == _PUNCTUATION) & (codes != ord("+"))  # In a search log, that is a space.
-                punctuation = np.flatnonzero(spelt & (padded[:-2] | padded[2:]))
+                punctuation = (spelt & (padded[:-2] | padded[2:])).nonzero()[0]
+            if len(punctuation):
+                text_lengths = np.bincount(rows[codes != ord("\n")])
+                punctuation = punctuation[text_lengths[rows[punctuation]] >= self.punctuation_from]
                 han[punctuation] = True
-            pairs = np.flatnonzero(han[:-1] & han[1:])
+            pairs = (han[:-1] & han[1:]).nonzero()[0]
             starts = np.concatenate([starts, punctuation, singles, pairs, stems])
             ends = np.concatenate([ends, punctuation + 1, singles + 1, pairs + 2, stems + STEM])
-        return Terms(text, (codes == ord("\n")).cumsum()[starts], starts, ends, len(kept), len(punctuation))
+        return Terms(text, rows[starts], starts, ends, len(kept), len(punctuation))
 
-    def buckets(self, terms: Terms) -> np.ndarray:
-        return hashing.to_buckets(terms.hashes(), self.size)
+    def buckets(self, terms: Terms, signatures: np.ndarray | None = None) -> np.ndarray:
+        """Each term's bucket. The terms are also added to `signatures`, which has an entry for every bucket."""
+        hashes = terms.hashes()
+        buckets = hashing.to_buckets(hashes, self.size)
+        if signatures is not None:
+            own = hashing.signatures(hashes)
+            new = np.flatnonzero(own & ~signatures.take(buckets))
+            np.bitwise_or.at(signatures, buckets[new], own[new])
+        return buckets
 
     def count(self, terms: Terms, buckets: np.ndarray, rows: int) -> SparseRows:
         """Beside n-grams a word counts twice, as it says more than characters that merely stand together."""
@@ -151,12 +155,13 @@ def inverse_document_frequency(frequencies: np.ndarray, documents: float) -> np.
     return np.log((documents + 1) / (frequencies + 1))
 
 
-def chunks(texts: Sequence[str]) -> Iterator[slice]:
-    """Runs of texts with about CHUNK_CHARACTERS in each."""
-    if 0 < len(texts) < 100 and sum(map(len, texts)) < CHUNK_CHARACTERS:  # A few queries: spare the array calls.
+def chunks(texts: Sequence[str], most: int | None = None) -> Iterator[slice]:
+    """Runs of texts with about CHUNK_CHARACTERS in each, or `most` if that is fewer."""
+    size = min(CHUNK_CHARACTERS, most or CHUNK_CHARACTERS)
+    if 0 < len(texts) < 100 and sum(map(len, texts)) < size:  # A few queries: spare the array calls.
         return iter([slice(0, len(texts))])
     ends = (np.fromiter(map(len, texts), np.intp, len(texts)) + 1).cumsum()
-    firsts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
+    firsts = np.flatnonzero(np.diff(ends // size, prepend=-1)).tolist()
     return itertools.starmap(slice, itertools.pairwise([*firsts, len(texts)]))
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import polars
 
 FORMAT = 2
+CHUNK_SCORES = 2_000_000  # Characters times categories. With many categories, this keeps the scores in the cache.
 _ARRAYS = ("buckets", "idf", "weights", "bias", "signatures", "exact_keys", "exact_columns")
 
 
@@ -129,7 +130,7 @@ class Model:
         texts = queries if isinstance(queries, Sequence) else queries.to_list()
         shape = len(texts), len(self.categories)
         whole = Decisions(np.empty(shape, np.float32), np.empty(len(texts), int), np.empty(len(texts), bool))
-        for chunk in chunks(texts):
+        for chunk in chunks(texts, CHUNK_SCORES // len(self.categories)):
             terms = self.features.terms(texts[chunk])
             counts = self.features.count(terms, self.term_buckets(terms), chunk.stop - chunk.start)
             for array, part in zip(whole, self.decide_counts(counts, min_confidence, terms.text), strict=True):
@@ -142,8 +143,9 @@ class Model:
         probabilities = softmax(self.logits(vectors))
         columns = self._exact_columns(counts, text)
         exact = columns >= 0
-        probabilities[exact] = 0
-        probabilities[exact, columns[exact]] = 1
+        if len(rows := exact.nonzero()[0]):
+            probabilities[rows] = 0
+            probabilities[rows, columns[rows]] = 1
         threshold = self.min_confidence if min_confidence is None else min_confidence
         return Decisions(
             probabilities, self.taxonomy.decide(probabilities, (vectors.known == 0) & ~exact, threshold), exact

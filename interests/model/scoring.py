@@ -7,7 +7,7 @@ import numpy as np
 
 from interests.model.features import SparseRows
 
-FEW_TERMS = 500
+FEW_WEIGHTS = 10_000  # Terms times categories. Up to here, NumPy is done before SciPy has set up a matrix.
 
 
 class Vectors(NamedTuple):
@@ -20,9 +20,9 @@ class Vectors(NamedTuple):
     """The share of its squared length that comes from seen terms: how much of the text the model knows."""
 
     def dot(self, table: np.ndarray) -> np.ndarray:
-        if len(self.values.data) > FEW_TERMS:
+        if len(self.values.data) * table.shape[1] > FEW_WEIGHTS and len(self.length) > 1:
             return self.values.matrix(len(table)) @ table
-        return row_sums(table[self.values.indices] * self.values.data[:, None], self.values.indptr)
+        return row_sums(table.take(self.values.indices, axis=0) * self.values.data[:, None], self.values.indptr)
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -57,15 +57,17 @@ def bias_inputs(length: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def vectorise(frequencies: np.ndarray, rows: np.ndarray, bounds: np.ndarray, idf: np.ndarray) -> Vectors:
     """Weigh terms, given as a sparse matrix's three arrays. IDF is taken relative to an unseen term's, the largest."""
-    values = frequencies * (idf[rows] / idf[0])
+    values = frequencies * (idf.take(rows) / idf[0])
     squares = values * values
     total = np.maximum(row_sums(squares, bounds), 1e-12)
     return Vectors(SparseRows(values, rows, bounds), np.sqrt(total), row_sums(squares * (rows > 0), bounds) / total)
 
 
 def row_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(bounds) - 1, *values.shape[1:]), values.dtype)
     filled = bounds[1:] > bounds[:-1]
+    if filled.all():
+        return np.add.reduceat(values, bounds[:-1])
+    sums = np.zeros((len(bounds) - 1, *values.shape[1:]), values.dtype)
     sums[filled] = np.add.reduceat(values, bounds[:-1][filled])
     return sums
 

@@ -55,6 +55,20 @@ def test_standard_input_gets_a_json_line_for_every_line(folder, run):
     assert b"--encoding" in done.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_large_input_is_answered_in_order_as_the_classifier_would(folder, run, flags):
+    queries = [f"{KEYWORDS[number % 5][1]} {KEYWORDS[number % 3][1]} {number % 4_000}" for number in range(9_000)]
+    lines = run("classify", "--model", folder, *flags, input="\n".join(queries)).stdout.splitlines()
+    for line, result in zip(lines, Classifier(folder).classify(queries), strict=True):
+        if flags:
+            assert (json.loads(line)["query"], json.loads(line).get("reason")) == (result.query, result.reason)
+        else:
+            answer = "-" if result.abstained else result.top[0].category
+            assert line.startswith(
+                f"{result.query}\t{answer}\t{result.top[0].category} {result.top[0].probability:.2f}"
+            )
+
+
 def test_arguments_get_a_line_of_text_each_without_spark_or_scipy(folder, run):
     done = run("classify", "--model", folder, "--explain", "轿车", "的", env={"PYTHONPROFILEIMPORTTIME": 1})
     answered, abstained = (line.split("\t") for line in done.stdout.splitlines())

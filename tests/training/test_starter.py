@@ -3,27 +3,42 @@ from collections import Counter
 import pytest
 
 from interests.model.text import phrases
-from tests.models import answers, fit, starter_keywords
+from tests.models import answers, fit
+from training.corpus.sheet import NO_CATEGORY
+from training.starter import bundle
 
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(keywords=starter_keywords()).model
+    return fit(starter=True).model
 
 
-def test_there_are_25_lists_of_about_500_terms_and_no_term_is_in_two():
-    sizes = Counter(label for label, _ in starter_keywords())
-    assert len(sizes) == 25 and all(450 <= size <= 560 for size in sizes.values())
-    assert [word for word, times in Counter(phrases(word for _, word in starter_keywords())).items() if times > 1] == []
+def test_there_are_25_categories_each_with_keywords_searches_and_a_tuned_bias(model):
+    names = set(model.categories) - model.excluded
+    assert len(names) == 25 and model.excluded == {bundle.OTHER} and set(bundle.start().bias) == set(model.categories)
+    for rows in (bundle.keywords(), bundle.searches()):
+        sizes = Counter(label for label, _ in rows)
+        assert min(sizes[name] for name in names) >= 400
+
+
+def test_no_keyword_is_on_two_lists():
+    labels, words = zip(*bundle.keywords(), strict=True)
+    lists_with = Counter(word for _, word in set(zip(labels, phrases(words), strict=True)))
+    assert [word for word, lists in lists_with.items() if lists > 1] == []
 
 
 def test_the_starter_knows_pets_in_any_spelling_and_abstains_on_nonsense(model):
-    queries = ["萌宠 猫狗", "萌寵 貓狗", "萌宠+猫狗", "asdfgh", "的", "www.example.com", "王建国"]
+    queries = ["萌宠 猫狗", "萌寵 貓狗", "萌宠+猫狗", "asdfgh", "的", "www.example.com", "某某有限公司"]
     assert answers(model, queries) == ["萌宠"] * 3 + [None] * 4
 
 
-def test_a_keyword_on_its_own_gets_its_category(model):
-    found = answers(model, [word for _, word in starter_keywords()])
-    assert sum(answer == label for answer, (label, _) in zip(found, starter_keywords(), strict=True)) > 0.98 * len(
-        found
-    )
+def test_every_keyword_on_its_own_gets_its_category(model):
+    rows = [row for row in bundle.keywords() if row[0] != bundle.OTHER]
+    assert [row for row, found in zip(rows, answers(model, [w for _, w in rows]), strict=True) if found != row[0]] == []
+
+
+def test_a_users_own_lists_and_labels_win_over_the_starters():
+    keywords = [("钓鱼", "浮漂"), ("钓鱼", "路亚"), ("钓鱼", "鱼竿"), ("汽车", "猫咪")]
+    model = fit([(NO_CATEGORY, "高血压"), ("旅游", "轿车")], keywords, starter=True).model
+    queries = ["浮漂怎么调", "猫咪", "高血压", "轿车", "鱼香肉丝的做法"]
+    assert answers(model, queries) == ["钓鱼", "汽车", None, "旅游", "美食"] and NO_CATEGORY not in model.categories

@@ -23,13 +23,13 @@ class Counts:
     """Documents per row, keywords and unlabelled texts too. Row 0, which stands for unseen buckets, has none."""
     documents: float
     sums: np.ndarray
-    """Mass per row and category, from labelled documents."""
+    """Mass per row and category, from all that is labelled."""
     mass: np.ndarray
     """Mass per category, over the whole table."""
     sizes: np.ndarray
     """Documents per category."""
     vocabulary: int
-    """The rows of the whole table that labelled documents hold."""
+    """The rows of the whole table that have any mass."""
     fold: int | None = None
 
     @cached_property
@@ -87,13 +87,13 @@ class Axes:
         """The total of each category's documents, a column each."""
         return (one_hot(columns, len(self.categories)).T.tocsr() @ documents).T.toarray(order="C")
 
-    def counts(self, tally: Tally, frequencies: np.ndarray, documents: int) -> Counts:
-        sums = np.zeros(self.shape, np.float32)
+    def counts(self, tally: Tally, frequencies: np.ndarray, documents: int, sums: np.ndarray) -> Counts:
+        """`sums` holds the mass of the keywords and example searches. That of the documents is added to it."""
         for label, row in tally.sums.items():
-            sums[self.row_of[row.indices], self.categories.index(label)] = row.data
+            sums[self.row_of[row.indices], self.categories.index(label)] += row.data
         sums[0] = 0
         sizes = np.array([tally.sizes[category] for category in self.categories], np.float32)
         mass = sums.sum(axis=0, dtype=float).astype(np.float32)
-        vocabulary = int(np.count_nonzero(tally.frequencies[self.buckets]))
+        vocabulary = int(np.count_nonzero(np.einsum("ij->i", sums)))
         kept = np.concatenate([[0], frequencies[self.buckets]])
         return Counts(np.arange(len(kept)), kept, documents, sums, mass, sizes, vocabulary)

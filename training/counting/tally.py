@@ -1,14 +1,15 @@
 """What one pass over a corpus learns. Tallies add up, so each task makes its own and the driver sees only their sum."""
 
-import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from interests.model import hashing
 from interests.model.features import Features
 from interests.model.scoring import row_sums
 from training.corpus.vectors import count_matrix
@@ -16,6 +17,8 @@ from training.corpus.vectors import count_matrix
 MAX_CATEGORIES = 1_000
 SAMPLE_TERMS_PER_ROW = 100
 EXCERPT_CHARACTERS = 200
+EXACT_TERMS = 100  # A labelled text with more terms, about 40 characters, is no search and is not remembered.
+MAX_EXACT = 500_000
 
 
 @dataclass(frozen=True)
@@ -74,74 +77,120 @@ class Sample:
 class Tally:
     frequencies: np.ndarray
     """How many documents hold each bucket."""
+    signatures: np.ndarray
+    """Of the terms in each bucket: see `hashing.signatures`."""
     sample: Sample
+    labelled: pl.DataFrame
+    """The `key` and `label` of each short document, or of at least the MAX_EXACT with the lowest keys."""
     sizes: Counter[str] = field(default_factory=Counter)
     """How many documents each category has."""
     sums: dict[str, sparse.csr_array] = field(default_factory=dict)
     """The sum of each category's `masses`, as one row."""
     keywords: set[tuple[str, str]] = field(default_factory=set)
     """(category, keyword). Lists are short, and are fitted on the driver."""
+    examples: set[tuple[str, str]] = field(default_factory=set)
+    """(category, search) of the starter. They teach as documents do, but are too unlike traffic to validate on."""
 
     @property
     def rows(self) -> Counter[str]:
-        """Documents and keywords, by category."""
-        return self.sizes + Counter(label for label, _ in self.keywords)
+        """Documents, keywords and examples, by category."""
+        return self.sizes + Counter(label for label, _ in (*self.keywords, *self.examples))
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = self.sums | other.sums
         sums |= {label: self.sums[label] + other.sums[label] for label in self.sums.keys() & other.sums.keys()}
-        frequencies, keywords = self.frequencies + other.frequencies, self.keywords | other.keywords
-        return Tally(frequencies, self.sample + other.sample, self.sizes + other.sizes, sums, keywords)
+        labelled = pl.concat([self.labelled, other.labelled])
+        return Tally(
+            self.frequencies + other.frequencies,
+            self.signatures | other.signatures,
+            self.sample + other.sample,
+            labelled.bottom_k(MAX_EXACT, by="key") if len(labelled) > 2 * MAX_EXACT else labelled,
+            self.sizes + other.sizes,
+            sums,
+            self.keywords | other.keywords,
+            self.examples | other.examples,
+        )
+
+    def renamed(self, old: str, new: str) -> "Tally":
+        """With the documents of one category moved to another."""
+        if old not in self.sizes:
+            return self
+        sums, sizes = dict(self.sums), self.sizes + Counter({new: self.sizes[old]})
+        sums[new] = sums.pop(old) + sums.get(new, 0)
+        del sizes[old]
+        sample = replace(self.sample, labels=np.where(self.sample.labels == old, new, self.sample.labels))
+        labelled = self.labelled.with_columns(pl.col("label").replace(old, new))
+        return replace(self, sample=sample, labelled=labelled, sizes=sizes, sums=sums)
+
+    def labelled_keys(self, categories: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The keys of the short documents, and their places in `categories`."""
+        kept = self.labelled.bottom_k(MAX_EXACT, by="key")
+        return kept["key"].to_numpy(), kept["label"].cast(pl.Enum(categories)).to_physical().to_numpy().astype(int)
 
 
-def sample_rows(refine: bool) -> int:
+class Counted(NamedTuple):
+    """A batch of texts."""
+
+    counts: sparse.csr_array
+    signatures: np.ndarray
+    excerpts: pl.Series
+
+
+def sample_rows(refine: bool | None) -> int:
     """How many documents may reach the driver."""
-    return 100_000 if refine else 20_000
+    return {True: 100_000, None: 40_000, False: 20_000}[refine]
 
 
 def tally(batches: Iterable[pl.DataFrame], features: Features, sample_rows: int) -> Tally:
     """Count batches of a labelled corpus. Stops early if there are more categories than a model can have."""
-    total = tally_counts(features.counts([]), features, sample_rows)
+    total = empty_tally(features, sample_rows)
     for batch in batches:
         if "text" not in batch:
-            counts, excerpts = count_matrix(batch, features.size), None
+            blank = pl.repeat("", len(batch), eager=True)
+            counted = Counted(count_matrix(batch, features.size), np.zeros(features.size, np.uint32), blank)
         else:
             if not features.plain:  # To the textbook model a keyword is one more document.
                 total.keywords.update(batch.filter("keyword").select("label", "text").iter_rows())
                 batch = batch.filter(~pl.col("keyword"))
-            counts, excerpts = features.counts(batch["text"].to_list()), batch["text"].str.head(EXCERPT_CHARACTERS)
+            counted = count_unlabelled(batch["text"], features)
         names = batch["label"].unique().to_list()
         if len(total.rows.keys() | set(names)) > MAX_CATEGORIES:
             total.sizes.update(names)
             break
-        total += tally_counts(counts, features, sample_rows, batch["label"], excerpts)
+        if len(batch):
+            total += tally_counted(counted, features, sample_rows, batch["label"])
     return total
 
 
-def count_unlabelled(texts: Sequence[str], features: Features) -> sparse.csr_array:
-    return features.counts(texts)
+def empty_tally(features: Features, sample_rows: int) -> Tally:
+    return tally_counted(count_unlabelled([], features), features, sample_rows)
 
 
-def tally_counts(
-    counts: sparse.csr_array,
-    features: Features,
-    sample_rows: int,
-    labels: pl.Series | None = None,
-    excerpts: pl.Series | None = None,
-) -> Tally:
+def count_unlabelled(texts: Sequence[str] | pl.Series, features: Features) -> Counted:
+    series, signatures = pl.Series(texts, dtype=pl.String), np.zeros(features.size, np.uint32)
+    return Counted(features.counts(series.to_list(), signatures), signatures, series.str.head(EXCERPT_CHARACTERS))
+
+
+def tally_counted(batch: Counted, features: Features, sample_rows: int, labels: pl.Series | None = None) -> Tally:
     """Without labels, the documents are tallied as one nameless category."""
-    blank = pl.repeat("", counts.shape[0], eager=True)
-    labels, excerpts = blank if labels is None else labels, blank if excerpts is None else excerpts
+    counts = batch.counts
+    keys = hashing.text_keys(counts.indices, counts.data, counts.indptr)
+    short = (np.diff(counts.indptr) <= EXACT_TERMS) & (labels is not None)
+    labels = pl.repeat("", counts.shape[0], eager=True) if labels is None else labels
     names = labels.unique().sort().to_list()
     columns = labels.cast(pl.Enum(names)).to_physical().to_numpy()
     sums = one_hot(columns, len(names)).T.tocsr() @ masses(counts, features)
     sums.sort_indices()
-    keys = counts @ _salts(features.size) % 1
-    ones = np.ones(len(keys), np.float32)
-    sample = Sample(keys, labels.to_numpy(), excerpts.to_numpy(), ones, counts, sample_rows).capped(sample_rows)
-    sizes = Counter(dict(zip(names, np.bincount(columns).tolist(), strict=True)))
-    by_label = {name: sums[number : number + 1] for number, name in enumerate(names)}
-    return Tally(np.bincount(counts.indices, minlength=features.size), sample, sizes, by_label)
+    ones, fractions = np.ones(len(keys), np.float32), (keys >> np.uint64(11)) / 2**53
+    sample = Sample(fractions, labels.to_numpy(), batch.excerpts.to_numpy(), ones, counts, sample_rows)
+    return Tally(
+        np.bincount(counts.indices, minlength=features.size),
+        batch.signatures,
+        sample.capped(sample_rows),
+        pl.DataFrame({"key": keys, "label": labels}).filter(short),
+        Counter(dict(zip(names, np.bincount(columns).tolist(), strict=True))),
+        {name: sums[number : number + 1] for number, name in enumerate(names)},
+    )
 
 
 def masses(counts: sparse.csr_array, features: Features) -> sparse.csr_array:
@@ -159,8 +208,3 @@ def one_hot(columns: np.ndarray | Sequence[int], width: int) -> sparse.csr_array
     bounds = np.arange(len(columns) + 1, dtype=np.int32)
     values = np.ones(len(columns), np.float32)
     return sparse.csr_array((values, np.asarray(columns, np.int32), bounds), (len(columns), width))
-
-
-@functools.cache
-def _salts(size: int) -> np.ndarray:
-    return np.random.default_rng(0).random(size)

@@ -12,6 +12,7 @@ from interests.model.features import PLAIN_SIZE, Features
 from interests.model.text import Segmenter, phrases, segmenter_version
 
 MAX_WORD_CHARACTERS = 40
+SENTENCE_CHARACTERS = 16
 MAX_WORD_FILE_BYTES = 64 << 20
 
 
@@ -26,20 +27,26 @@ class TermSettings:
     stop_words: str | None = None
     """A file of words to ignore, one a line."""
 
-    def features(self, keywords: Sequence[str], encoding: str | None = None) -> Features:
-        """Keywords join the segmenter's dictionary, as do stop words, which must be cut whole to be found."""
+    def features(self, keywords: Sequence[str], encoding: str | None = None, searches: bool = False) -> Features:
+        """Keywords join the segmenter's dictionary, as do stop words, which must be cut whole to be found.
+
+        Beside lists, common words are ignored, unless there are `searches` of every category to show what they mean.
+        """
         segmenter_version(self.segmenter)
         spelt = list if self.plain else phrases
-        listed = set(spelt([*keywords, *_words(self.user_words, encoding)]))
+        listed = set(spelt(keywords))
+        # A Latin word is cut whole anyway, and in the dictionary it would cut others: ai would break up baidu.
+        wanted = {word for word in listed if not (word.isascii() and word.isalnum())}
+        wanted |= set(spelt(_words(self.user_words, encoding)))
         stopped = set(spelt(_words(self.stop_words, encoding)))
-        words = tuple(sorted(word for word in listed | stopped if 1 < len(word) <= MAX_WORD_CHARACTERS))
-        if keywords and not self.plain:
-            stopped |= common_words() - listed
+        words = tuple(sorted(word for word in wanted | stopped if 1 < len(word) <= MAX_WORD_CHARACTERS))
+        if keywords and not self.plain and not searches:
+            stopped |= common_words() - listed - wanted
         features = Features(segmenter=self.segmenter, user_words=words, stop_words=frozenset(stopped))
         if self.plain:
             return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE)
         # Lists hold no punctuation, so to them it would only make a text look unknown.
-        return msgspec.structs.replace(features, punctuation=not keywords)
+        return msgspec.structs.replace(features, punctuation=not keywords, punctuation_from=SENTENCE_CHARACTERS)
 
 
 def _words(path: str | None, encoding: str | None) -> list[str]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import msgspec
 
 from interests.errors import UserError
+from interests.model.categories import parent_of
 from interests.model.linear import Model, check_confidence
 from interests.model.text import phrases
+from training.fitting.fit import Fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,15 +23,25 @@ class Choices:
     def __post_init__(self) -> None:
         check_confidence(self.min_confidence)
 
-    def check(self, categories: Collection[str]) -> None:
-        for flag, names in (("--exclude", self.exclude), ("--pins", [category for category, _ in self.pins])):
-            if unknown := sorted(set(names) - set(categories)):
+    def resolved(self, categories: Collection[str], always_excluded: Collection[str] = ()) -> "Choices":
+        """Checked against the corpus's categories, with each excluded parent replaced by its categories."""
+        parents = set(map(parent_of, categories))
+        pinned = {category for category, _ in self.pins}
+        for flag, names in (("--exclude", set(self.exclude) - parents), ("--pins", pinned)):
+            if unknown := sorted(names - set(categories)):
                 raise UserError(f"{flag} names {unknown[0]!r}, which is none of: {', '.join(sorted(categories))}.")
-        if set(categories) <= set(self.exclude):
+        named = {*self.exclude, *always_excluded}
+        exclude = [category for category in categories if named & {category, parent_of(category)}]
+        if len(exclude) == len(categories):
             raise UserError("--exclude names every category, so the model could never answer.")
         self._pinned()
+        return dataclasses.replace(self, exclude=exclude)
 
-    def apply(self, model: Model) -> Model:
+    def apply(self, fit: Fit) -> Fit:
+        before = fit.before_unlabelled and self._applied(fit.before_unlabelled)
+        return fit._replace(model=self._applied(fit.model), before_unlabelled=before)
+
+    def _applied(self, model: Model) -> Model:
         threshold = model.min_confidence if self.min_confidence is None else self.min_confidence
         changes = {"excluded": frozenset(self.exclude), "pins": self._pinned(), "min_confidence": threshold}
         return dataclasses.replace(model, header=msgspec.structs.replace(model.header, **changes))

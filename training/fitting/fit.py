@@ -1,32 +1,46 @@
-"""From a tally to a model. Knows nothing of Spark or of files."""
+"""From a tally to a model. Knows nothing of Spark or of files.
 
-import dataclasses
+Each source of knowledge is a table of weights, and the model is their weighted sum. Each step below takes such a
+mixture and returns another.
+"""
+
 import logging
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
-from scipy import sparse
 
 from interests.errors import UserError
+from interests.model.categories import UNKNOWN
 from interests.model.features import Features
 from interests.model.linear import Header, Model, constant_bias
 from interests.model.scoring import Calibration
 from interests.model.text import segmenter_version
 from training.counting.counts import Axes, Counts, Estimator
 from training.counting.tally import Sample, Tally
-from training.counting.terms import common_words
-from training.fitting import holdout, keyword_lists, naive_bayes, self_training
-from training.fitting.holdout import HeldOut
-from training.fitting.keyword_lists import KeywordLists
+from training.fitting import keyword_lists, naive_bayes, refinement, self_training, threshold
+from training.fitting.holdout import Folds, HeldOut, Kind, hold_out
+from training.fitting.prepared import MIN_HELD_OUT, Prepared, prepare
 from training.fitting.self_training import Texts
-from training.fitting.tuning import MIN_ROWS, Tuning, threshold, tune
+from training.fitting.tuning import Tuning, tune
 
-FEW_DOCUMENTS = 50
 BLOCK_WEIGHTS = 2**17
-KEYWORDS, UNLABELLED = "keyword lists", "unlabelled text"
+ADDED_BIAS = 1.0  # A category that a user adds to the starter is taken to be as common as the starter's commonest.
+HANDICAP_SHARE = 0.5  # On news titles, the least at which documents took at most a tenth of the lists' texts.
+KEYWORDS, UNLABELLED, HANDICAP = "keyword lists", "unlabelled text", "handicap of documents against lists"
 
 log = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    """The settings to use where no documents can choose them, and to stay near where few do."""
+
+    mix: dict[str, float]
+    calibration: Calibration
+    bias: Mapping[str, tuple[float, float, float]] = {}
+    min_confidence: float = 0.0
+    pull: float = 2.0
+    """How firmly to stay near them: 2 counts for some tens of documents."""
 
 
 class Fit(NamedTuple):
@@ -35,167 +49,178 @@ class Fit(NamedTuple):
     held_out: Sample
     probabilities: np.ndarray
     """Of the held-out documents, each scored without its fold."""
+    unknown: np.ndarray
+    """Whether, without its fold, the model knows none of a held-out document's terms."""
+    before_unlabelled: Model | None = None
+    unlabelled: Sample | None = None
 
 
-def fit(tally: Tally, features: Features, unlabelled: Texts | None = None, refine: bool = False) -> Fit:
+class Mixture(NamedTuple):
+    estimators: dict[str, Estimator]
+    held_out: HeldOut
+    tuning: Tuning
+
+
+def fit(
+    tally: Tally,
+    features: Features,
+    texts: Texts | None = None,
+    refine: bool | None = None,
+    exclude: Collection[str] = (),
+    start: Start | None = None,
+) -> Fit:
+    """`texts` are unlabelled. With `refine` None, a support vector machine is tried where that takes only seconds."""
     if not tally.frequencies.any() and not tally.keywords:
         raise UserError("The corpus holds no words: its texts are all punctuation or stop words.")
     if features.plain:
         return _fit_textbook(tally, features)
     log.info("Choosing the model on held-out rows")
-    unlabelled_tally = self_training.tally_unlabelled(unlabelled, features) if unlabelled else None
-    fitting = _Fitting(tally, features, unlabelled_tally)
-    if unlabelled and unlabelled_tally:
-        fitting.self_train(unlabelled, unlabelled_tally)
-    if refine:
+    unlabelled = self_training.tally_unlabelled(texts, features) if texts else None
+    data = prepare(tally, features, unlabelled, exclude)
+    start = start or _default_start(data)
+    mixture, before = base_mixture(data, start), None
+    if texts and unlabelled:
+        before = _model(data, mixture, _threshold(data, mixture, start))
+        mixture = _with_unlabelled(data, mixture, start, before, texts, unlabelled)
+    if refine and not data.validated:
+        log.warning("Not refined: that takes %d labelled documents, of most categories, to validate on.", MIN_HELD_OUT)
+    elif refine or (refine is None and data.validated and refinement.is_quick(data)):
         log.info("Fitting support vector machines")
-        fitting.refine()
-    return fitting.result()
+        refined = _with_tables(data, mixture, start, refinement.machines(data, thorough=bool(refine)))
+        # Where documents come in groups of similar texts, held-out rows flatter a machine, which then displaces Naive
+        # Bayes. Loss is about quadratic in the mix, so half the step keeps 3/4 of a true gain and 1/4 of such harm.
+        mixture = refined._replace(tuning=mixture.tuning.halfway_to(refined.tuning))
+    model, documents = _model(data, mixture, _threshold(data, mixture, start)), data.folds.documents
+    probabilities = mixture.tuning.probabilities(mixture.held_out)[: len(documents)]
+    unknown, sample = mixture.held_out.known[: len(documents)] == 0, unlabelled.sample if unlabelled else None
+    return Fit(model, mixture.tuning.mix, documents, probabilities, unknown, before, sample)
+
+
+def base_mixture(data: Prepared, start: Start) -> Mixture:
+    """Naive Bayes over all that is labelled, and the keyword lists."""
+    estimators = dict(naive_bayes.VARIANTS)
+    if data.lists:
+        added = [category for category in data.axes.categories if start.bias and category not in start.bias]
+        weights = data.lists.weights(data.axes, data.counts.idf, added)
+        estimators[KEYWORDS] = lambda counts: weights[counts.rows]
+    if not data.validated:
+        estimators = {name: estimators[name] for name in start.mix}
+    held_out = hold_out(data.probes, data.folds, data.counts, data.axes, estimators)
+    mixture = Mixture(estimators, held_out, _tuned(data, held_out, start))
+    if not data.lists or not len(data.folds.documents) or data.validated:
+        return mixture
+    # The starter's examples already teach every category the everyday words of searches.
+    alike = len(data.listed_columns) > len(data.lists.words) and Kind.QUERY not in held_out.kinds
+    return mixture if alike else _with_handicap(data, mixture)
+
+
+def _with_handicap(data: Prepared, mixture: Mixture) -> Mixture:
+    """Keep categories that have documents from claiming every long text, where the others have only lists.
+
+    Only they know the everyday words, and each of those adds a little. So every term is charged a part of
+    what the average term of their own documents earns, and only telling terms are left to speak for them.
+    """
+    charge = naive_bayes.centred(-(data.counts.sizes > 0)[None, :].astype(np.float32))
+    estimators: dict[str, Estimator] = {HANDICAP: lambda counts: charge.repeat(len(counts.rows), axis=0)}
+    scores = mixture.held_out.scores | hold_out(data.probes, data.folds, data.counts, data.axes, estimators).scores
+    own = np.arange(len(data.folds.documents)), data.probes.columns[: len(data.folds.documents)]
+    earned = sum(weight * scores[name][own] for name, weight in mixture.tuning.mix.items())
+    weight = HANDICAP_SHARE * max(float(np.median(earned / np.maximum(-scores[HANDICAP][own], 1e-6))), 0)
+    tuning = mixture.tuning._replace(mix=mixture.tuning.mix | {HANDICAP: weight})
+    return Mixture(mixture.estimators | estimators, mixture.held_out._replace(scores=scores), tuning)
+
+
+def _default_start(data: Prepared) -> Start:
+    if not data.lists:
+        return Start(naive_bayes.UNTUNED, Calibration(length_power=0.7))
+    documents = {name: weight / 2 for name, weight in naive_bayes.UNTUNED.items() if data.counts.sizes.any()}
+    sureness = 0.5 if data.validated else keyword_lists.SURENESS
+    least = threshold.least_threshold(len(data.axes.categories), sureness)
+    return Start(documents | {KEYWORDS: 1}, keyword_lists.CALIBRATION, min_confidence=least)
+
+
+def _tuned(data: Prepared, held_out: HeldOut, start: Start) -> Tuning:
+    default = (ADDED_BIAS if start.bias else 0, 0, 0)
+    bias = np.array([start.bias.get(category, default) for category in data.axes.categories], np.float32).T
+    untuned = Tuning(start.mix, start.calibration, bias)
+    return tune(held_out, untuned, start.pull) if data.validated else untuned
+
+
+def _with_tables(data: Prepared, mixture: Mixture, start: Start, estimators: dict[str, Estimator]) -> Mixture:
+    """The mixture with these tables too, if held-out documents score better so."""
+    scores = hold_out(data.probes, data.folds, data.counts, data.axes, estimators).scores
+    held_out = mixture.held_out._replace(scores=mixture.held_out.scores | scores)
+    tuning = _tuned(data, held_out, start)
+    return Mixture(mixture.estimators | estimators, held_out, tuning) if tuning.loss < mixture.tuning.loss else mixture
+
+
+def _with_unlabelled(
+    data: Prepared, mixture: Mixture, start: Start, seed: Model, texts: Texts, unlabelled: Tally
+) -> Mixture:
+    if not unlabelled.frequencies.any():
+        raise UserError("The unlabelled text holds no words.")
+    sample = unlabelled.sample.counts
+    held_out = mixture.tuning.probabilities(mixture.held_out)[: len(data.folds.documents)] if data.validated else None
+    share = self_training.scope(seed, sample, held_out)
+    log.info("Of %d unlabelled texts, the surest %.0f%% will teach", unlabelled.sizes.total(), 100 * share)
+    weights = self_training.self_train(texts, sample, seed, share, data.counts, data.axes)
+
+    def estimator(wanted: Counts) -> np.ndarray:
+        if wanted.fold is None or not data.validated:
+            return weights[wanted.rows]
+        # A teacher passes its labels on through the texts, so each fold needs a teacher that never saw it.
+        rest = data.folds.without(wanted.fold, data.counts, data.axes)
+        teacher = _model(data, mixture, seed.min_confidence, rest)
+        return self_training.self_train(self_training.local(sample), sample, teacher, share, rest, data.axes)[
+            wanted.rows
+        ]
+
+    if data.validated:
+        log.info("Checking the gain on held-out rows")
+        return _with_tables(data, mixture, start, {UNLABELLED: estimator})
+    estimators = mixture.estimators | {UNLABELLED: estimator}
+    mix = {name: weight * self_training.SEED_WEIGHT for name, weight in mixture.tuning.mix.items()}
+    tuning = mixture.tuning._replace(mix=mix | {UNLABELLED: self_training.UNTUNED_WEIGHT})
+    return Mixture(estimators, hold_out(data.probes, data.folds, data.counts, data.axes, estimators), tuning)
+
+
+def _threshold(data: Prepared, mixture: Mixture, start: Start) -> float:
+    probabilities, kinds = mixture.tuning.probabilities(mixture.held_out), mixture.held_out.kinds
+    least = start.min_confidence or threshold.least_threshold(len(data.axes.categories))
+    if not start.min_confidence or not data.excluded.any():
+        least = max(least, threshold.silent_on_noise(probabilities, kinds, data.excluded))
+    if data.validated:
+        least = max(least, threshold.precise(probabilities, kinds, mixture.held_out.columns, data.excluded))
+    return least
+
+
+def _model(data: Prepared, mixture: Mixture, min_confidence: float, counts: Counts | None = None) -> Model:
+    counts, tuning = counts or data.counts, mixture.tuning
+    weights = np.zeros(data.axes.shape, np.float32)
+    step = BLOCK_WEIGHTS // len(data.axes.categories)
+    for first in range(0, len(weights), step):  # In blocks, so that no variant is ever whole in memory.
+        block = counts.take(slice(first, first + step))
+        for name, weight in tuning.mix.items():
+            weights[first : first + step] += weight * mixture.estimators[name](block)
+    header = _header(data.axes, tuning.calibration, min_confidence)
+    return Model(header, data.axes.buckets, counts.idf, weights, tuning.bias, data.signatures, *data.exact)
 
 
 def _fit_textbook(tally: Tally, features: Features) -> Fit:
     axes = Axes.choose(features, tuple(sorted(tally.rows)), tally.frequencies)
-    counts = axes.counts(tally, tally.frequencies, tally.sizes.total())
-    header = _header(axes, Calibration(), _floor(axes, 0.5))
+    counts = axes.counts(tally, tally.frequencies, tally.sizes.total(), np.zeros(axes.shape, np.float32))
+    header = _header(axes, Calibration(), threshold.least_threshold(len(axes.categories)))
 
     def model(counts: Counts) -> Model:
         weights, log_prior = naive_bayes.textbook(counts, features.size)
         return Model(header, axes.buckets, counts.idf, weights, constant_bias(log_prior))
 
-    documents = holdout.held_out_rows(tally.sample, counts, axes)
-    documents = documents[np.flatnonzero(holdout.fold_of(documents) == 0)[: tally.sizes.total() // 2]]
-    probabilities = model(holdout.without(counts, axes, documents, 0)).decide_counts(documents.counts).probabilities
-    return Fit(model(counts), {"textbook multinomial, smoothing 1": 1}, documents, probabilities)
-
-
-class _Fitting:
-    """A mix of tables, tuned on held-out rows again whenever one is added."""
-
-    def __init__(self, tally: Tally, features: Features, unlabelled_tally: Tally | None) -> None:
-        self.sample = tally.sample
-        self.lists = KeywordLists(tally.keywords, features) if tally.keywords else None
-        frequencies, documents, priority = tally.frequencies, tally.sizes.total(), tally.frequencies
-        if documents < FEW_DOCUMENTS:  # Too few to show that characters such as 的 are found in every category.
-            priority = priority.copy()
-            priority[features.counts([word for word in common_words() if len(word) == 1]).indices] = 0
-        if (
-            unlabelled_tally
-        ):  # A term that only one unlabelled text holds could only repeat that text's label back to it.
-            frequencies, documents = (
-                frequencies + unlabelled_tally.frequencies,
-                documents + unlabelled_tally.sizes.total(),
-            )
-            priority = priority + np.maximum(unlabelled_tally.frequencies - 1, 0)
-        if self.lists:
-            frequencies, documents = frequencies + self.lists.frequencies, documents + len(self.lists.words)
-            priority = priority + documents * (self.lists.frequencies > 0)
-        self.axes = Axes.choose(features, tuple(sorted(tally.rows)), priority)
-        self.counts = self.axes.counts(tally, frequencies, documents)
-        self.documents = holdout.held_out_rows(tally.sample, self.counts, self.axes)
-        self.tables: dict[str, Estimator] = dict(naive_bayes.VARIANTS) if tally.sizes else {}
-        self.start = Tuning(naive_bayes.UNTUNED, Calibration(length_power=0.7))
-        if self.lists:
-            weights = self.lists.weights(self.axes, self.counts.idf)
-            self.tables[KEYWORDS] = lambda counts: weights[counts.rows]
-            mix = {name: weight / 2 for name, weight in self.start.mix.items() if name in self.tables}
-            self.start = Tuning(mix | {KEYWORDS: 1}, keyword_lists.CALIBRATION)
-        self.held_out = self._hold_out(self.tables)
-        self.tuning, self.min_confidence = self.start, 0.0
-        self.scope: tuple[sparse.csr_array, float] | None = None
-        self._adopt(self._tune())
-
-    @property
-    def validated(self) -> bool:
-        return len(self.documents) >= MIN_ROWS
-
-    def self_train(self, texts: Texts, unlabelled_tally: Tally) -> None:
-        if not unlabelled_tally.frequencies.any():
-            raise UserError("The unlabelled text holds no words.")
-        sample = unlabelled_tally.sample.counts
-        share = self_training.scope(self._model(self.counts), sample, self._probabilities() if self.validated else None)
-        log.info(
-            "Of %d unlabelled texts, up to %.0f%% may have a category", unlabelled_tally.sizes.total(), 100 * share
-        )
-
-        def learn(counts: Counts, texts: Texts) -> np.ndarray:
-            return self_training.self_train(texts, sample, self._model(counts), share, counts, self.axes)
-
-        weights = learn(self.counts, texts)
-        if not self.validated:
-            self._add({UNLABELLED: lambda counts: weights[counts.rows]})
-            self._reweigh(self.tuning.mix | {UNLABELLED: self_training.WARY_WEIGHT})
-            factor = self_training.cooling(self._model(self.counts), sample, share)
-            self._reweigh({name: weight * factor for name, weight in self.tuning.mix.items()})
-            return
-
-        def table(wanted: Counts) -> np.ndarray:
-            if wanted.fold is None:
-                return weights[wanted.rows]
-            # A teacher passes its labels on through the texts, so each fold needs a teacher that never saw it.
-            rest = holdout.without(self.counts, self.axes, self.documents, wanted.fold)
-            return learn(rest, lambda task: task([sample]))[wanted.rows]
-
-        log.info("Checking the gain on held-out rows")
-        self._add({UNLABELLED: table})
-        self.scope = sample, share
-        self._adopt(self._tune())
-
-    def refine(self) -> None:
-        if not self.validated:
-            log.warning("Not refined: that takes at least %d labelled documents to validate on.", MIN_ROWS)
-            return
-        from training.fitting.refinement import machine_tables  # scikit-learn takes a second to import.
-
-        machines = machine_tables(self.sample, self.documents, self.counts, self.axes)
-        self._add(machines)
-        refined = self._tune()
-        if refined.loss < self.tuning.loss and machines.keys() & refined.mix.keys():
-            self._adopt(refined)
-        else:
-            log.info("Not refined: held-out rows score no better with a support vector machine.")
-
-    def result(self) -> Fit:
-        model = self._model(self.counts)
-        if self.scope and self.scope[1] < 1:
-            least = round(max(self.min_confidence, self_training.least_confidence(model, *self.scope)), 3)
-            model = dataclasses.replace(model, header=msgspec.structs.replace(model.header, min_confidence=least))
-        return Fit(model, self.tuning.mix, self.documents, self._probabilities())
-
-    def _add(self, tables: dict[str, Estimator]) -> None:
-        self.tables |= tables
-        self.held_out.scores.update(self._hold_out(tables).scores)
-
-    def _hold_out(self, tables: dict[str, Estimator]) -> HeldOut:
-        keywords = self.lists.words if self.lists else ()
-        return holdout.hold_out(self.documents, self.counts, self.axes, tables, keywords)
-
-    def _tune(self) -> Tuning:
-        return tune(self.held_out, self.start, [KEYWORDS] if self.lists else [])
-
-    def _adopt(self, tuning: Tuning) -> None:
-        floor = _floor(self.axes, keyword_lists.SURENESS if self.lists else 0.5)
-        self.tuning, self.min_confidence = tuning, threshold(floor, self.held_out, tuning, not self.lists)
-
-    def _reweigh(self, mix: dict[str, float]) -> None:
-        self.tuning = self.tuning._replace(mix=mix)
-
-    def _probabilities(self) -> np.ndarray:
-        return self.held_out.probabilities(self.tuning.mix, self.tuning.calibration)[: len(self.documents)]
-
-    def _model(self, counts: Counts) -> Model:
-        weights = np.zeros(self.axes.shape, np.float32)
-        step = BLOCK_WEIGHTS // len(self.axes.categories)
-        for start in range(0, len(weights), step):  # In blocks, so that no variant is ever whole in memory.
-            block = counts.take(slice(start, start + step))
-            for name, weight in self.tuning.mix.items():
-                weights[start : start + step] += weight * self.tables[name](block)
-        header = _header(self.axes, self.tuning.calibration, self.min_confidence)
-        return Model(header, self.axes.buckets, counts.idf, weights, np.zeros((3, weights.shape[1]), np.float32))
-
-
-def _floor(axes: Axes, sureness: float) -> float:
-    """The confidence that lies this far along the way from chance to certainty."""
-    return round(sureness + (1 - sureness) / len(axes.categories), 2)
+    folds = Folds.of(tally.sample, counts, axes)
+    first = Folds(folds.documents[np.flatnonzero(folds.numbers == 0)[: tally.sizes.total() // 2]], 1)
+    probabilities, answers, _ = model(first.without(0, counts, axes)).decide_counts(first.documents.counts)
+    return Fit(
+        model(counts), {"textbook multinomial, smoothing 1": 1}, first.documents, probabilities, answers == UNKNOWN
+    )
 
 
 def _header(axes: Axes, calibration: Calibration, min_confidence: float) -> Header:

@@ -4,22 +4,24 @@ Naive Bayes is a sum over documents, so a fold is held out by subtracting it: no
 """
 
 import enum
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from interests.model.scoring import Calibration, softmax, vectorise
+from interests.model.scoring import vectorise
 from training.counting.counts import Axes, Counts, Estimator
 from training.counting.tally import Sample
 
-FOLDS = 5
-MAX_SCORES = 200_000  # Held-out documents times categories: bounds the cost of tuning.
+MAX_FOLDS = 5
+MAX_SCORES = 190_000  # Held-out documents times categories: bounds the cost of tuning.
 PROBES = 3_000
 QUERY_UNITS = (3, 10)
 NOISE_CHARACTERS = (2, 6)
+SEARCH_CHARACTERS = 12  # Documents whose median length is no more than this are searches themselves.
 
 # A Han character, or a word of an alphabet with its space.
 _UNIT = re.compile(r"[A-Za-z0-9]+\s?|\w")
@@ -33,8 +35,71 @@ class Kind(enum.IntEnum):
     """Characters drawn at random from the corpus: like a name, made of known parts and of no category."""
 
 
-@dataclass(frozen=True)
-class HeldOut:
+class Folds(NamedTuple):
+    documents: Sample
+    """The documents to hold out."""
+    total: int
+
+    @classmethod
+    def of(cls, sample: Sample, counts: Counts, axes: Axes) -> "Folds":
+        """As few folds as keep each under a fifth of the corpus. A document alone in its category cannot be spared."""
+        spare = counts.sizes[axes.columns(sample.labels)] > sample.copies
+        documents = sample[np.flatnonzero(spare)[: max(MAX_SCORES // len(axes.categories), PROBES)]]
+        return cls(documents, max(math.ceil(MAX_FOLDS * documents.copies.sum() / max(counts.sizes.sum(), 1)), 1))
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The fold of each document."""
+        return (self.documents.keys * 2**40).astype(int) % self.total
+
+    def numbers_of(self, sample: Sample) -> np.ndarray:
+        """The fold of each document of the whole sample, or -1 if it is never held out."""
+        return np.where(np.isin(sample.keys, self.documents.keys), Folds(sample, self.total).numbers, -1)
+
+    def without(self, fold: int, counts: Counts, axes: Axes) -> Counts:
+        """`counts` less the documents of one fold. It must have a row for each of their terms."""
+        documents = self.documents[np.flatnonzero(self.numbers == fold)]
+        masses, columns = axes.masses(documents.counts), axes.columns(documents.labels)
+        copies = documents.copies.repeat(np.diff(masses.indptr)) * (masses.indices > 0)
+        rows = _places(counts.rows, axes)[masses.indices]
+        local = sparse.csr_array((masses.data * copies, rows, masses.indptr), (len(documents), len(counts.rows)))
+        sums = axes.sums(local, columns)
+        return Counts(
+            counts.rows,
+            counts.frequencies - np.bincount(rows, copies, len(counts.rows)),
+            counts.documents - documents.copies.sum(),
+            np.maximum(counts.sums - sums, 0),
+            np.maximum(counts.mass - np.einsum("ij->j", sums), 0),
+            counts.sizes - np.bincount(columns, documents.copies, len(counts.sizes)).astype(np.float32),
+            counts.vocabulary,
+            fold,
+        )
+
+
+class Probes(NamedTuple):
+    """The rows to score: the held-out documents, then queries cut from them, then noise."""
+
+    counts: sparse.csr_array
+    kinds: np.ndarray
+    columns: np.ndarray
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, folds: Folds, axes: Axes, keywords: Sequence[str]) -> "Probes":
+        documents = folds.documents
+        searches = not len(documents) or np.median(list(map(len, documents.excerpts[:PROBES]))) <= SEARCH_CHARACTERS
+        sources, queries = _queries(documents.excerpts[: 0 if searches else PROBES])
+        noises = _noise(keywords or documents.excerpts.tolist())
+        columns = axes.columns(documents.labels)
+        return cls(
+            sparse.vstack([documents.counts, axes.features.counts(queries + noises)], format="csr"),
+            np.repeat(list(Kind), [len(documents), len(queries), len(noises)]),
+            np.concatenate([columns, columns[sources], np.zeros(len(noises), int)]),
+            np.concatenate([folds.numbers, folds.numbers[sources], np.arange(len(noises)) % folds.total]),
+        )
+
+
+class HeldOut(NamedTuple):
     kinds: np.ndarray
     columns: np.ndarray
     """Each row's true category."""
@@ -43,68 +108,33 @@ class HeldOut:
     scores: dict[str, np.ndarray]
     """Each table's logits, before calibration."""
 
-    def probabilities(self, mix: Mapping[str, float], calibration: Calibration) -> np.ndarray:
-        logits = np.sum([weight * self.scores[name] for name, weight in mix.items()], axis=0)
-        return softmax(logits * calibration.scale(logits, self.length, self.known))
 
-
-def held_out_rows(sample: Sample, counts: Counts, axes: Axes) -> Sample:
-    """The documents to hold out. One that is alone in its category cannot be spared."""
-    spare = counts.sizes[axes.columns(sample.labels)] > sample.copies
-    return sample[np.flatnonzero(spare)[: max(MAX_SCORES // len(axes.categories), PROBES)]]
-
-
-def fold_of(sample: Sample) -> np.ndarray:
-    return (sample.keys * 2**20).astype(int) % FOLDS
-
-
-def without(counts: Counts, axes: Axes, documents: Sample, fold: int) -> Counts:
-    """`counts` less the documents of one fold. It must have a row for each of their terms."""
-    documents = documents[np.flatnonzero(fold_of(documents) == fold)]
-    masses, columns = axes.masses(documents.counts), axes.columns(documents.labels)
-    copies = documents.copies.repeat(np.diff(masses.indptr)) * (masses.indices > 0)
-    rows = counts.rows.searchsorted(masses.indices).astype(np.int32)
-    local = sparse.csr_array((masses.data * copies, rows, masses.indptr), (len(documents), len(counts.rows)))
-    sums = axes.sums(local, columns)
-    return Counts(
-        counts.rows,
-        counts.frequencies - np.bincount(rows, copies, len(counts.rows)),
-        counts.documents - documents.copies.sum(),
-        np.maximum(counts.sums - sums, 0),
-        np.maximum(counts.mass - sums.sum(axis=0), 0),
-        counts.sizes - np.bincount(columns, documents.copies, len(counts.sizes)).astype(np.float32),
-        counts.vocabulary,
-        fold,
-    )
-
-
-def hold_out(
-    documents: Sample, counts: Counts, axes: Axes, tables: Mapping[str, Estimator], keywords: Sequence[str]
-) -> HeldOut:
-    """Score the documents, queries cut from them and noise, each by tables that lack its fold. Documents come first."""
-    features, folds = axes.features, fold_of(documents)
-    sources, queries = _queries(documents.excerpts)
-    noises = _noise([*documents.excerpts, *keywords])
-    matrix = sparse.vstack([documents.counts, features.counts(queries + noises)], format="csr")
-    kinds = np.repeat(list(Kind), [len(documents), len(queries), len(noises)])
-    row_folds = np.concatenate([folds, folds[sources], np.arange(len(noises)) % FOLDS])
-    columns = axes.columns(documents.labels)
-    columns = np.concatenate([columns, columns[sources], np.zeros(len(noises), int)])
-    scores = {name: np.zeros((len(kinds), len(axes.categories)), np.float32) for name in tables}
-    length, known = np.ones(len(kinds), np.float32), np.zeros(len(kinds), np.float32)
-    for fold in range(FOLDS):
-        chosen = np.flatnonzero(row_folds == fold)
-        part = matrix[chosen]
-        needed, rows = np.unique(np.append(axes.row_of[part.indices], 0), return_inverse=True)
-        rest = without(counts.take(needed), axes, documents, fold)
+def hold_out(probes: Probes, folds: Folds, counts: Counts, axes: Axes, estimators: Mapping[str, Estimator]) -> HeldOut:
+    """Score each probe by tables that lack its fold."""
+    size = len(probes.kinds)
+    scores = {name: np.zeros((size, len(axes.categories)), np.float32) for name in estimators}
+    length, known = np.ones(size, np.float32), np.zeros(size, np.float32)
+    for fold in range(folds.total):
+        chosen = np.flatnonzero(probes.folds == fold)
+        part = probes.counts[chosen]
+        rows = axes.row_of[part.indices]
+        needed = np.flatnonzero(np.bincount(np.append(rows, 0)))
+        rest = folds.without(fold, counts.take(needed), axes)
         if rest.documents < 1:
             continue
-        rows = (rows * (rest.frequencies[rows] > 0))[:-1].astype(np.int32)
-        vectors = vectorise(features.frequencies(part), rows, part.indptr, rest.idf)
+        rows = _places(needed, axes)[rows]
+        vectors = vectorise(axes.features.frequencies(part), rows * (rest.frequencies[rows] > 0), part.indptr, rest.idf)
         length[chosen], known[chosen] = vectors.length, vectors.known
-        for name, table in tables.items():
-            scores[name][chosen] = vectors.dot(table(rest))
-    return HeldOut(kinds, columns, length, known, scores)
+        for name, estimator in estimators.items():
+            scores[name][chosen] = vectors.dot(estimator(rest))
+    return HeldOut(probes.kinds, probes.columns, length, known, scores)
+
+
+def _places(rows: np.ndarray, axes: Axes) -> np.ndarray:
+    """For every row of the whole table, its place among `rows`."""
+    places = np.zeros(axes.shape[0], np.int32)
+    places[rows] = np.arange(len(rows))
+    return places
 
 
 def _noise(texts: Sequence[str]) -> list[str]:
@@ -118,10 +148,10 @@ def _noise(texts: Sequence[str]) -> list[str]:
 
 
 def _queries(texts: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """A random stretch of some of the texts, and which text each is from."""
+    """A random stretch of each text, and which text each is from."""
     random = np.random.default_rng(0)
     sources, queries = [], []
-    for source, text in enumerate(texts[:PROBES]):
+    for source, text in enumerate(texts):
         if units := list(_UNIT.finditer(text)):
             size = min(int(random.integers(*QUERY_UNITS, endpoint=True)), len(units))
             first = int(random.integers(len(units) - size + 1))

@@ -8,37 +8,51 @@ from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from interests.model.features import Features, inverse_document_frequency
-from interests.model.scoring import Calibration, vectorise
+from interests.model.scoring import Calibration, best, vectorise
 from interests.model.text import phrases
 from training.counting.counts import Axes
 from training.counting.tally import one_hot
+from training.fitting.naive_bayes import centred
 
 CALIBRATION = Calibration(known_gain=0.5)
 LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for being part of a keyword.
 MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
-SURENESS = 0.75  # The least threshold, as a part of the way from chance to certainty.
+SURENESS = 0.75  # The least threshold is 0.75 + 0.25 / categories.
+MAX_BOOST = 6.0
 MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
 
 
 class KeywordLists:
-    def __init__(self, keywords: Collection[tuple[str, str]], features: Features) -> None:
-        """`keywords` holds (category, keyword). A category's name is one more, unless a list already has it."""
+    def __init__(self, keywords: Collection[tuple[str, str]], features: Features, signatures: np.ndarray) -> None:
+        """`keywords` holds (category, keyword). A category's name is one more, unless a list already has it.
+
+        The keywords' terms are added to `signatures`.
+        """
         listed = set(zip((label for label, _ in keywords), phrases(word for _, word in keywords), strict=True))
         names = sorted({label for label, _ in listed})
         taken = {word for _, word in listed}
-        listed |= {pair for pair in zip(names, phrases(names), strict=True) if pair[1] not in taken}
+        listed |= {
+            pair
+            for pair in zip(names, phrases(name.rpartition("/")[2] for name in names), strict=True)
+            if pair[1] not in taken
+        }
         self.labels = [label for label, _ in sorted(listed)]
         self.words = [word for _, word in sorted(listed)]
         terms = features.terms(self.words)
-        self.counts = features.count(terms, features.buckets(terms), len(self.words)).matrix(features.size)
+        buckets = features.buckets(terms, signatures)
+        self.counts = features.count(terms, buckets, len(self.words)).matrix(features.size)
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
-        self._word_rows, self._word_buckets = terms.rows[: terms.words], features.buckets(terms)[: terms.words]
+        self._word_rows, self._word_buckets = terms.rows[: terms.words], buckets[: terms.words]
 
-    def weights(self, axes: Axes, model_idf: np.ndarray) -> np.ndarray:
-        """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself."""
+    def weights(self, axes: Axes, model_idf: np.ndarray, added: Collection[str] = ()) -> np.ndarray:
+        """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself.
+
+        Categories `added` to the starter have no example searches to help them. Their lists count for more, the shorter
+        they are: on real searches, that gives them about the recall that they have among lists alone.
+        """
         columns, categories = axes.columns(self.labels), len(axes.categories)
         shares = (1 / np.bincount(self._word_rows)[self._word_rows]).astype(np.float32)
         places = (self._word_rows, axes.row_of[self._word_buckets])
@@ -54,14 +68,24 @@ class KeywordLists:
             len(idf)
         )
         logits, own = vectors @ weights, one_hot(columns, categories).toarray() > 0
-        margins = logits[own] - special.logsumexp(np.where(own, -np.inf, logits), axis=1) + np.log(categories - 1)
+        margins = logits[own] - _log_sum_exp(np.where(own, -np.inf, logits)) + np.log(categories - 1)
         lists_with = Counter(self.words)
         wanted = np.maximum(MARGIN - margins, 0) * [lists_with[word] == 1 for word in self.words]
         raises = whole_words * (wanted / np.maximum(vectors.multiply(whole_words).sum(axis=1), 0.3))[:, None]
         entries = raises.tocoo()
-        added = np.zeros_like(weights)
-        np.maximum.at(added, (entries.col, columns[entries.row]), entries.data)
-        weights += added
+        raised = np.zeros_like(weights)
+        np.maximum.at(raised, (entries.col, columns[entries.row]), entries.data)
+        weights += raised
+        sizes = np.bincount(columns, minlength=categories)
+        for column in axes.columns(list(added)):
+            weights[:, column] *= np.clip(np.sqrt(np.median(sizes[sizes > 0]) / sizes[column].clip(1)), 1, MAX_BOOST)
         weights[0] = 0
         # Other text changes the model's IDF, and must not change what a keyword is worth.
-        return weights * (idf / idf[0] / np.maximum(model_idf / model_idf[0], 0.05)).astype(np.float32)[:, None]
+        return (
+            centred(weights) * (idf / idf[0] / np.maximum(model_idf / model_idf[0], 0.05)).astype(np.float32)[:, None]
+        )
+
+
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    highest = best(logits)[1]
+    return highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))

@@ -7,6 +7,7 @@ import numpy as np
 from training.counting.counts import Counts, Estimator
 
 TINY = 1e-4  # Less mass than any document gives a term: what rounding leaves when documents are taken out.
+MAX_LIST_SCALE = 3  # Scaled up further, a list of a few keywords would claim every text with one of their characters.
 
 
 def textbook(counts: Counts, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +25,9 @@ def multinomial(counts: Counts, smoothing: float) -> np.ndarray:
 
 def balanced(counts: Counts, smoothing: float) -> np.ndarray:
     """Multinomial, with every category scaled to the same mass, so that a small one is not smoothed away."""
-    return _seen(counts, np.log(counts.sums * (counts.mass.mean() / (counts.mass + TINY)) + smoothing))
+    scale = counts.mass.mean() / (counts.mass + TINY)
+    scale = np.where(counts.sizes > 0, scale, np.minimum(scale, MAX_LIST_SCALE))
+    return _seen(counts, np.log(counts.sums * scale + smoothing))
 
 
 def complement(counts: Counts, smoothing: float) -> np.ndarray:

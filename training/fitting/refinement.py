@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import LinearSVC
 
-from interests.model.scoring import vectorise
-from training.counting.counts import Axes, Counts, Estimator
-from training.counting.tally import Sample
-from training.fitting.holdout import fold_of, without
+from interests.model.scoring import best, vectorise
+from training.counting.counts import Counts, Estimator
 from training.fitting.naive_bayes import balanced, centred
+from training.fitting.prepared import Prepared
+
+QUICK_WORK = 1.5e8  # Terms times categories: about 3 s of CPU for one fit.
 
 
 class Machine(NamedTuple):
@@ -28,22 +28,32 @@ MACHINES = {
 }
 
 
-def machine_tables(sample: Sample, held_out: Sample, counts: Counts, axes: Axes) -> dict[str, Estimator]:
-    """Each is fitted to the sample: once in whole, and once without each fold of the held-out documents.
+def is_quick(data: Prepared) -> bool:
+    """Whether the sample holds most of the documents, and a machine can be fitted to it in seconds."""
+    work = (data.sample.counts.nnz + data.listed.nnz) * len(data.axes.categories)
+    return work <= QUICK_WORK and data.sample.ceiling > 0.5
+
+
+def machines(data: Prepared, thorough: bool) -> dict[str, Estimator]:
+    """Each is fitted to the sample and the lists: once in whole, and once without each fold of the held-out documents.
 
     Terms are scaled by how telling Naive Bayes finds them (after Wang and Manning, 2012), in place of most of the IDF.
     """
-    rows, bounds = axes.row_of[sample.counts.indices], sample.counts.indptr
-    entries, length, _ = vectorise(axes.features.frequencies(sample.counts), rows, bounds, counts.idf)
+    from sklearn.svm import LinearSVC  # Takes a second to import.
+
+    axes, counts, sample = data.axes, data.counts, data.sample
+    texts = sparse.vstack([sample.counts, data.listed], format="csr")
+    rows, bounds = axes.row_of[texts.indices], texts.indptr
+    entries, length, _ = vectorise(axes.features.frequencies(texts), rows, bounds, counts.idf)
     vectors = entries._replace(data=entries.data * (rows > 0) / length.repeat(np.diff(bounds))).matrix(axes.shape[0])
-    columns = axes.columns(sample.labels)
-    folds = np.where(np.isin(sample.keys, held_out.keys), fold_of(sample), -1)
+    columns = np.concatenate([axes.columns(sample.labels), data.listed_columns])
+    folds = np.concatenate([data.folds.numbers_of(sample), np.full(len(data.listed_columns), -1)])
     idf = np.maximum(counts.idf / counts.idf[0], 0.01)
 
     @functools.lru_cache(maxsize=1)
     def telling(fold: int | None) -> np.ndarray:
-        rest = counts if fold is None else without(counts, axes, held_out, fold)
-        return np.maximum(balanced(rest, 0.1).max(axis=1), 0) + 0.1
+        rest = counts if fold is None else data.folds.without(fold, counts, axes)
+        return best(balanced(rest, 0.1))[1] + 0.1
 
     @functools.lru_cache(maxsize=len(MACHINES))
     def fit_without(machine: Machine, fold: int | None) -> np.ndarray:
@@ -52,15 +62,17 @@ def machine_tables(sample: Sample, held_out: Sample, counts: Counts, axes: Axes)
         if len(set(columns[chosen])) < 2:
             return weights
         scale = idf ** (machine.idf_power - 1) * telling(fold) ** machine.bayes_power
-        scaled = vectors[chosen] @ sparse.diags_array(scale)
-        typical_length = np.sqrt(scaled.power(2).sum() / len(chosen)) or 1
-        solver = LinearSVC(C=machine.cost, fit_intercept=False, dual=True, tol=0.05, random_state=0)
+        scaled = vectors[chosen]
+        scaled.data *= scale[scaled.indices]
+        typical_length = np.sqrt(scaled.data @ scaled.data / len(chosen)) or 1
+        solver = LinearSVC(C=machine.cost, fit_intercept=False, dual=True, tol=0.3, random_state=0)
         found = solver.fit(scaled / typical_length, columns[chosen]).coef_.T
         weights[:, solver.classes_] = found if found.shape[1] > 1 else np.hstack([-found, found])
         weights *= (scale / typical_length)[:, None]
         return centred(weights)
 
-    def table(machine: Machine, wanted: Counts) -> np.ndarray:
+    def estimate(machine: Machine, wanted: Counts) -> np.ndarray:
         return fit_without(machine, wanted.fold)[wanted.rows]
 
-    return {name: functools.partial(table, machine) for name, machine in MACHINES.items()}
+    chosen = list(MACHINES.items())[: None if thorough else 1]
+    return {name: functools.partial(estimate, machine) for name, machine in chosen}

@@ -2,7 +2,7 @@
 
 Each round the model labels the texts, and counts which terms go with which category. Text of no category is the danger:
 labelled all the same, it is soon some category's own. So the share of texts that belong to any category is estimated
-first, only that share may teach, the rest count against the terms they hold, and the final model answers no more.
+first. Only that share may teach, and the rest count against the terms they hold.
 """
 
 import dataclasses
@@ -13,26 +13,29 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from interests.model.features import Features
 from interests.model.linear import Model
 from interests.model.scoring import Calibration, best, softmax
 from training.counting.counts import Axes, Counts
-from training.counting.tally import Tally, tally_counts
+from training.counting.tally import Counted, Tally, empty_tally, tally_counted
 from training.fitting.naive_bayes import centred
 
 ROUNDS = 10
 WARY_ROUNDS = 4  # When many texts are of no category, later rounds add nothing.
 SAMPLE_ROWS = 30_000
-ALL_IN_SCOPE = 0.9
-GROWTH = 1.2  # How many more texts may be answered than the labelled data alone accounts for.
+ALL_IN_SCOPE = 0.75
+TEACHING = 0.8  # Of the texts that seem to have a category. With all of them, titles of other subjects crept in.
 SMOOTHING = 1.5
 LABELLED_WEIGHT = 2.0
 SPREAD = 3.0  # The standard deviation of a teacher's logits: soft enough for a wrong label to be revised.
 WARY_WEIGHT = 3.0
+# Where no documents can weigh them. Chosen on labelled searches, with lists of 20 to 500 keywords a category.
+SEED_WEIGHT, UNTUNED_WEIGHT = 0.85, 1.5
 
-Texts = Callable[[Callable[[Iterable[sparse.csr_array]], Any]], Any]
+Texts = Callable[[Callable[[Iterable[Counted]], Any]], Any]
 """Unlabelled term counts, wherever they are: applies a function to each share's batches and adds up the results."""
 
 log = logging.getLogger(__name__)
@@ -42,8 +45,12 @@ def tally_unlabelled(texts: Texts, features: Features) -> Tally:
     return texts(functools.partial(_tally_batches, features=features))
 
 
+def local(sample: sparse.csr_array) -> Texts:
+    return lambda task: task([Counted(sample, np.zeros(0), pl.Series())])
+
+
 def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) -> float:
-    """The share of the sample that belongs to some category.
+    """The share of the sample that may teach: about the share that belongs to some category.
 
     Half of the `held_out` labelled rows pass their own median confidence, so twice the share of the sample that passes
     it are like them. Keyword lists have no such rows: there it is the share that the model answers, and some more.
@@ -51,10 +58,11 @@ def scope(seed: Model, sample: sparse.csr_array, held_out: np.ndarray | None) ->
     confidence = _confidence(seed, sample)
     if held_out is None:
         answered = float(np.mean(confidence >= seed.min_confidence))
-        # Chosen on labelled searches: lists that answer 5% can double that as precisely, and those at 40% cannot.
+        # How far to reach past the answered share, fitted to labelled searches: lists that answer 5% stay as precise at
+        # twice that, and those that answer 40% do not.
         return answered * (1 + 1.5 * (1 - answered) ** 6)
-    share = GROWTH * 2 * float(np.mean(confidence >= np.median(best(held_out)[1])))
-    return 1.0 if share >= ALL_IN_SCOPE else share
+    share = 2 * float(np.mean(confidence >= np.median(best(held_out)[1])))
+    return 1.0 if share >= ALL_IN_SCOPE else TEACHING * share
 
 
 def self_train(
@@ -66,7 +74,7 @@ def self_train(
     for number in range(1, rounds + 1):
         if counts.fold is None:
             log.info("Self-training, round %d of %d", number, rounds)
-        bar = 0.0 if share == 1 else least_confidence(teacher, sample, share)
+        bar = 0.0 if share == 1 else _least_confidence(teacher, sample, share)
         sums = texts(functools.partial(_expect, teacher=teacher, axes=axes, bar=bar))
         weights = _association(sums, counts if share == 1 else None)
         if share == 1:
@@ -77,28 +85,20 @@ def self_train(
     return weights
 
 
-def least_confidence(model: Model, sample: sparse.csr_array, share: float) -> float:
+def _least_confidence(model: Model, sample: sparse.csr_array, share: float) -> float:
     """The threshold at which the model answers that share of the sample."""
     return float(np.quantile(_confidence(model, sample), 1 - share))
 
 
-def cooling(model: Model, sample: sparse.csr_array, share: float) -> float:
-    """The largest factor for the weights, up to 1, at which the model answers no more than that share of the sample."""
-    logits = model.logits(model.vectorise(sample))
-    factors = 0.97 ** np.arange(100)
-    answered = (np.mean(best(softmax(logits * float(factor)))[1] >= model.min_confidence) for factor in factors)
-    return float(next((factor for factor, part in zip(factors, answered, strict=True) if part <= share), factors[-1]))
+def _tally_batches(batches: Iterable[Counted], features: Features) -> Tally:
+    tallies = (tally_counted(batch, features, SAMPLE_ROWS) for batch in batches)
+    return sum(tallies, empty_tally(features, SAMPLE_ROWS))
 
 
-def _tally_batches(batches: Iterable[sparse.csr_array], features: Features) -> Tally:
-    tallies = (tally_counts(counts, features, SAMPLE_ROWS) for counts in batches)
-    return sum(tallies, tally_counts(features.counts([]), features, SAMPLE_ROWS))
-
-
-def _expect(batches: Iterable[sparse.csr_array], teacher: Model, axes: Axes, bar: float) -> np.ndarray:
+def _expect(batches: Iterable[Counted], teacher: Model, axes: Axes, bar: float) -> np.ndarray:
     """The mass that the texts give each row and category. One more column holds what goes to no category."""
     sums = np.zeros((axes.shape[0], axes.shape[1] + 1), np.float32)
-    for counts in batches:
+    for counts, *_ in batches:
         probabilities = softmax(teacher.logits(teacher.vectorise(counts)))
         teaches = (best(probabilities)[1] >= bar)[:, None]
         sums += axes.masses(counts).T @ np.hstack([probabilities * teaches, ~teaches], dtype=np.float32)

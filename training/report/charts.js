@@ -11,7 +11,8 @@ const share = (text, range) => ({ title: { text }, tickformat: ".0%", range, gri
 
 function draw(id, traces, layout) {
   const font = { family: "system-ui, sans-serif", color: "#1c2430" };
-  const base = { font, height: 340, margin: { t: 8, r: 16, b: 48, l: 60 }, showlegend: false };
+  // Without dragging, a swipe on a chart scrolls the page.
+  const base = { font, height: 340, margin: { t: 8, r: 16, b: 48, l: 60 }, showlegend: false, dragmode: false };
   Plotly.newPlot(id, traces, { ...base, ...layout }, { responsive: true, displayModeBar: false });
 }
 

@@ -1,11 +1,11 @@
 """How good a model's answers are."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 
+from interests.model.categories import UNKNOWN, Taxonomy, parent_of
 from interests.model.scoring import best
+from training.corpus.sheet import NO_CATEGORY
 
 BINS = 10
 CURVE_POINTS = 100
@@ -33,12 +33,18 @@ class Point(msgspec.Struct, frozen=True):
     min_confidence: float
     coverage: float
     precision: float
+    recall: float
+    """Right answers, over the rows that have a category."""
 
 
 class Metrics(msgspec.Struct, frozen=True, kw_only=True):
-    """Accuracy and the figures by category take every row's best category, whether or not the model abstains."""
+    """Accuracy and the figures by category take every row's best category, whether or not the model abstains.
+
+    A row of an excluded or unknown category should abstain. It is right if it does, and every answer to it is wrong.
+    """
 
     rows: int
+    should_abstain: int
     accuracy: float
     macro_f1: float
     top3_accuracy: float
@@ -46,55 +52,106 @@ class Metrics(msgspec.Struct, frozen=True, kw_only=True):
     answered: Point
     """At the model's threshold."""
     categories: list[CategoryFigures]
+    """Those that are not excluded, and then NO_CATEGORY if any row should abstain."""
+    parents: list[CategoryFigures]
+    """The totals of two-level categories."""
     confusion: list[list[int]]
     """A row per true category and a column per predicted one, both in the order of `categories`."""
     reliability: list[Bin]
     precision_against_coverage: list[Point]
 
+    def thresholds(self) -> list[Point]:
+        """Each tenth, and the threshold in use."""
+        tenths = [point for point in self.precision_against_coverage if round(100 * point.min_confidence) % 10 == 0]
+        others = [point for point in tenths if point.min_confidence != self.answered.min_confidence]
+        return sorted([*others, self.answered], key=lambda point: point.min_confidence)
+
 
 class Outcomes:
     """Running totals, so that any number of rows can be judged in fixed memory."""
 
-    def __init__(self, categories: Sequence[str], min_confidence: float) -> None:
-        self.categories, self.min_confidence = categories, min_confidence
-        self.confusion = np.zeros((len(categories), len(categories)), int)
-        self.steps = np.zeros((3, CURVE_POINTS))  # By confidence: rows, right rows, summed confidence.
+    def __init__(self, taxonomy: Taxonomy, min_confidence: float) -> None:
+        self.taxonomy, self.min_confidence = taxonomy, min_confidence
+        self.none = len(taxonomy.categories)
+        """The truth of a row whose category the model lacks."""
+        self.parent_names, self.parents = np.unique(list(map(parent_of, taxonomy.names)), return_inverse=True)
+        self.confusion = np.zeros((self.none + 1, self.none + 1), int)
+        self.bins = np.zeros((3, BINS))  # By confidence: rows, right rows, summed confidence.
+        self.steps = np.zeros((2, CURVE_POINTS + 1))  # From each threshold to the next: answers, right answers.
         self.top3 = self.answered = self.answered_right = 0
 
-    def add(self, truth: np.ndarray, probabilities: np.ndarray, abstained: np.ndarray) -> "Outcomes":
-        predicted, confidence = best(probabilities)
-        right = predicted == truth
-        np.add.at(self.confusion, (truth, predicted), 1)
-        steps = np.minimum((confidence * CURVE_POINTS).astype(int), CURVE_POINTS - 1)
-        self.steps += [np.bincount(steps, weights, CURVE_POINTS) for weights in (None, right, confidence)]
+    def add(self, truth: np.ndarray, probabilities: np.ndarray, answers: np.ndarray) -> "Outcomes":
+        """`probabilities` and `answers` are those of `Model.decide`."""
+        excluded = np.append(self.taxonomy.excluded, True)
+        truth = np.where(excluded[truth], self.none, truth)
+        leaders, confidence = best(probabilities)
+        right = np.where(excluded[leaders], self.none, leaders) == truth
+        bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+        self.bins += [np.bincount(bins, weights, BINS) for weights in (None, right, confidence)]
+
         # Ties go by column, as they do for the best category, or a text of unknown words would be a hit.
-        ranking = np.argsort(-probabilities, axis=1, kind="stable")[:, :3]
-        self.top3 += int((ranking == truth[:, None]).sum())
-        self.answered += int((~abstained).sum())
-        self.answered_right += int((right & ~abstained).sum())
+        ranking = np.argsort(excluded[:-1] * 2 - probabilities, axis=1, kind="stable")[:, :3]
+        ranking[(truth == self.none) & (answers < 0)] = self.none
+        np.add.at(self.confusion, (truth, ranking[:, 0]), 1)
+        self.top3 += int((ranking == truth[:, None]).any(axis=1).sum())
+        self.answered += int((answers >= 0).sum())
+        self.answered_right += int(self._right(truth, answers).sum())
+
+        # A row has its best category up to that one's confidence, and from there its best parent, up to the parent's.
+        known, (parents, sureness) = answers != UNKNOWN, self.taxonomy.best_parents(probabilities)
+        self._add_span(-np.ones(len(truth)), confidence, known & ~excluded[leaders], right)
+        self._add_span(confidence, sureness, known & (sureness > confidence), self._right(truth, parents))
         return self
 
     def metrics(self) -> Metrics:
-        rows, hits = int(self.confusion.sum()), self.confusion.diagonal()
-        actual, predicted = self.confusion.sum(axis=1), self.confusion.sum(axis=0)
-        f1 = _ratio(2 * hits, actual + predicted)
-        figures = (actual, _ratio(hits, predicted), _ratio(hits, actual), f1)
-        sizes, right, confidence = self.steps.reshape(3, BINS, -1).sum(axis=2)
+        rows, should_abstain = int(self.confusion.sum()), int(self.confusion[-1].sum())
+        kept = np.flatnonzero(np.append(~self.taxonomy.excluded, should_abstain > 0))
+        confusion = self.confusion[np.ix_(kept, kept)]
+        names = [(*self.taxonomy.categories, NO_CATEGORY)[column] for column in kept]
+        categories = _figures(names, confusion)
+        used = confusion.sum(axis=0) + confusion.sum(axis=1) > 0
+        parents, groups = np.unique(list(map(parent_of, names)), return_inverse=True)
+        members = np.eye(len(parents))[groups]
+        sizes, right, confidence = self.bins
         bins = (sizes.astype(int), _ratio(confidence, sizes), _ratio(right, sizes))
-        above, right_above, _ = self.steps[:, ::-1].cumsum(axis=1)[:, ::-1]
-        curve = (np.arange(CURVE_POINTS) / CURVE_POINTS, above / rows, _ratio(right_above, above))
+
+        def point(threshold: float, answered: float, right: float) -> Point:
+            return Point(threshold, answered / rows, right / max(answered, 1), right / max(rows - should_abstain, 1))
+
+        thresholds = (np.arange(CURVE_POINTS) / CURVE_POINTS).tolist()
         return Metrics(
             rows=rows,
-            accuracy=float(hits.sum() / rows),
-            macro_f1=float(f1[actual + predicted > 0].mean()),
+            should_abstain=should_abstain,
+            accuracy=float(confusion.trace() / rows),
+            macro_f1=float(np.array([figures.f1 for figures in categories])[used].mean()),
             top3_accuracy=self.top3 / rows,
             calibration_error=float(np.abs(confidence - right).sum() / rows),
-            answered=Point(self.min_confidence, self.answered / rows, self.answered_right / max(self.answered, 1)),
-            categories=list(map(CategoryFigures, self.categories, *(column.tolist() for column in figures))),
-            confusion=self.confusion.tolist(),
+            answered=point(self.min_confidence, self.answered, self.answered_right),
+            categories=categories,
+            parents=_figures(parents.tolist(), members.T @ confusion @ members) if set(parents) != set(names) else [],
+            confusion=confusion.tolist(),
             reliability=[found for found in map(Bin, *(column.tolist() for column in bins)) if found.rows],
-            precision_against_coverage=[p for p in map(Point, *(column.tolist() for column in curve)) if p.coverage],
+            precision_against_coverage=[
+                p for p in map(point, thresholds, *self.steps.cumsum(1).tolist()) if p.coverage
+            ],
         )
+
+    def _right(self, truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """A parent is a right answer for each of its categories."""
+        has_category, answers = truth < self.none, np.maximum(answers, -1)
+        same_parent = self.parents[answers] == self.parents[truth * has_category]
+        return has_category & ((answers == truth) | (answers >= self.none) & same_parent)
+
+    def _add_span(self, above: np.ndarray, up_to: np.ndarray, answered: np.ndarray, right: np.ndarray) -> None:
+        for thresholds, sign in ((above, 1), (up_to, -1)):
+            places = np.clip(np.floor(thresholds * CURVE_POINTS).astype(int) + 1, 0, CURVE_POINTS)
+            self.steps += [sign * np.bincount(places, rows, CURVE_POINTS + 1) for rows in (answered, answered & right)]
+
+
+def _figures(names: list[str], confusion: np.ndarray) -> list[CategoryFigures]:
+    hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    columns = (actual.astype(int), _ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, actual + predicted))
+    return list(map(CategoryFigures, names, *(column.tolist() for column in columns)))
 
 
 def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

@@ -20,11 +20,14 @@ def render(
         (files(__package__) / name).read_text("utf-8") for name in ("report.html", "report.css", "charts.js")
     )
     metrics = summary.metrics
+    figures = {own.category: own for own in metrics.categories if own.rows} if metrics else {}
+    weakest_first = sorted(summary.top_words, key=lambda name: (figures[name].f1 if name in figures else 2, rows[name]))
     return templates.from_string(page).render(
         version=version,
         summary=summary,
         metrics=msgspec.to_builtins(metrics),
-        figures={figures.category: figures for figures in metrics.categories} if metrics else {},
+        figures=figures,
+        categories=weakest_first,
         rows=rows,
         facts=facts,
         problems=problems,

@@ -12,16 +12,17 @@ from training.report.summary import summarise
 log = logging.getLogger(__name__)
 
 
-def publish(folder: ModelFolder, fit: Fit, tally: Tally, problems: Problems) -> None:
+def publish(folder: ModelFolder, fit: Fit, tally: Tally, problems: Problems, activate: bool = True) -> None:
     model = fit.model
-    summary = summarise(fit, sorted(word for _, word in tally.keywords))
-    parts = [f"{len(model.categories)} categories"]
+    summary = summarise(fit, tally.keywords, tally.rows)
+    parts = [f"{len(model.categories) - len(model.excluded)} categories"]
     parts += [f"{tally.sizes.total():,} documents"] * bool(tally.sizes)
     parts += [f"{len(tally.keywords):,} keywords"] * bool(tally.keywords)
+    parts += [f"{len(tally.examples):,} example searches"] * bool(tally.examples)
     parts += [f"held-out accuracy {summary.metrics.accuracy:.3f}"] if summary.metrics else []
     line = ", ".join([*parts, f"abstains under {model.min_confidence:g}"])
     report = render(model.version, summary, tally.rows, _facts(fit), problems.describe())
-    folder.publish(model, line, report)
+    folder.publish(model, line, report, activate)
     log.info("Published %s: %s", model.version, line)
     log.info("Its report is %s", folder.report_url(model.version))
 
@@ -35,5 +36,6 @@ def _facts(fit: Fit) -> dict[str, str]:
         "Mix": "; ".join(f"{weight:.2f} × {name}" for name, weight in fit.mix.items() if weight >= 0.005),
         "Abstains under": f"{model.min_confidence:g}",
         "Excluded": ", ".join(sorted(model.excluded)) or "none",
+        "Texts looked up": f"{len(model.exact_keys):,} keywords and labelled searches",
         "Pinned queries": f"{len(model.header.pins):,}",
     }

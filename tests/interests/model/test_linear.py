@@ -70,6 +70,7 @@ def test_a_pin_decides_its_exact_query_in_any_spelling_and_no_other():
 
 def test_the_words_evidence_adds_up_to_the_log_odds(model):
     texts = [text for _, text in ROWS[:20]] + ["", "，猫咪，"]
+    model = dataclasses.replace(model, bias=0 * model.bias, exact_keys=model.exact_keys[:0])
     logs = np.log(model.score(texts).probabilities)
     totals = [sum(words.values()) for words in evidence(model, texts, logs.argmax(axis=1))]
     np.testing.assert_allclose(totals, logs.max(axis=1) - logs.mean(axis=1), atol=1e-3)

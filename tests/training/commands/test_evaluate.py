@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics as reference
 
 from interests.errors import UserError
+from interests.model.categories import Taxonomy
 from tests.models import publish, titles, write_tsv
 from training.commands.evaluate import evaluate
 from training.report.metrics import Outcomes
@@ -15,9 +16,9 @@ def test_metrics_added_in_batches_equal_those_of_scikit_learn():
     probabilities = random.dirichlet([0.4] * 5, 500)
     truth = np.array([random.choice(5, p=row) for row in probabilities])
     predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    outcomes = Outcomes("abcde", 0.6)
+    outcomes = Outcomes(taxonomy := Taxonomy("abcde"), 0.6)
     for part in (slice(0, 123), slice(123, 500)):
-        outcomes.add(truth[part], probabilities[part], confidence[part] < 0.6)
+        outcomes.add(truth[part], probabilities[part], taxonomy.decide(probabilities[part], confidence[part] < 0, 0.6))
     found, right = outcomes.metrics(), predicted == truth
     assert found.accuracy == pytest.approx(right.mean())
     assert found.macro_f1 == pytest.approx(reference.f1_score(truth, predicted, average="macro"))
@@ -36,8 +37,8 @@ def test_evaluate_prints_figures_and_names_categories_that_the_model_lacks(tmp_p
     path = str(write_tsv(tmp_path / "test.tsv", [*titles(["萌宠", "汽车"], 50, seed=1), ("法律", "合同纠纷")]))
     evaluate(path, model=str(tmp_path / "model"), json=True)
     figures = json.loads(capsys.readouterr().out)
-    assert figures["rows"] == 100 and figures["accuracy"] > 0.75
-    assert "lacks: 1 (法律)" in caplog.text
+    assert (figures["rows"], figures["should_abstain"]) == (101, 1) and figures["accuracy"] > 0.75
+    assert "should abstain: 1 (法律)" in caplog.text
     evaluate(path, model=str(tmp_path / "model"))
     assert f"{figures['macro_f1']:.3f}" in capsys.readouterr().out
     with pytest.raises(UserError, match="none of the model's categories"):
@@ -49,3 +50,28 @@ def test_a_label_in_another_case_or_width_is_the_models_category(tmp_path, capsy
     path = write_tsv(tmp_path / "test.tsv", [("PETS", "猫咪"), ("ｃａｒｓ", "轿车"), ("Cars.", "猫咪")])
     evaluate(str(path), model=str(tmp_path / "model"), json=True)
     assert json.loads(capsys.readouterr().out)["confusion"] == [[1, 1], [0, 1]]
+
+
+def evaluated(tmp_path, capsys, rows):
+    evaluate(str(write_tsv(tmp_path / "test.tsv", rows)), model=str(tmp_path / "model"), json=True)
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_row_of_an_excluded_or_unknown_category_is_right_only_if_it_abstains(tmp_path, capsys):
+    publish(tmp_path / "model", keywords=[("萌宠", "猫咪"), ("汽车", "轿车"), ("健康", "感冒")], exclude=["健康"])
+    right = [("萌宠", "猫咪"), ("健康", "感冒"), ("法律", "asdfgh")]
+    figures = evaluated(tmp_path, capsys, [*right, ("健康", "轿车"), ("法律", "猫咪"), ("汽车", "感冒")])
+    assert [row["category"] for row in figures["categories"]] == ["汽车", "萌宠", "(none)"]
+    assert figures["confusion"][-1] == [1, 1, 2] and figures["should_abstain"] == 4
+    for point in (figures["answered"], *figures["precision_against_coverage"]):
+        assert (point["coverage"], point["precision"], point["recall"]) == pytest.approx((3 / 6, 1 / 3, 1 / 2))
+
+
+def test_parents_have_totals_and_a_parent_alone_is_a_right_answer(tmp_path, capsys):
+    lists = {"服饰/女装": "裙子 毛衣", "服饰/男装": "领带 毛衣", "汽车": "轿车", "旅游": "机票"}
+    publish(tmp_path / "model", keywords=[(name, word) for name, words in lists.items() for word in words.split()])
+    rows = [("服饰/男装", "毛衣"), ("服饰/男装", "裙子"), ("服饰", "领带"), ("汽车", "毛衣")]
+    figures = evaluated(tmp_path, capsys, rows)
+    assert {row["category"]: row["recall"] for row in figures["parents"] if row["rows"]} == {"服饰": 1, "汽车": 0}
+    assert (figures["answered"]["coverage"], figures["answered"]["precision"]) == (1, 0.5)
+    assert figures["answered"] in figures["precision_against_coverage"]

@@ -1,5 +1,3 @@
-"""The command's function, on the session's Spark."""
-
 import numpy as np
 import pytest
 
@@ -15,19 +13,19 @@ CATEGORIES = ["萌宠", "汽车", "旅游"]
 ROWS = titles(CATEGORIES, 100)
 QUERIES = [text for _, text in titles(CATEGORIES, 30, seed=1)]
 
-pytestmark = pytest.mark.usefixtures("spark")
-
 
 def trained(folder, *paths, **options):
     train(*map(str, paths), model=str(folder / "model"), **options)
     return ModelFolder(str(folder / "model")).load()
 
 
-def test_several_tasks_fit_the_model_that_one_process_does(tmp_path, monkeypatch, capsys):
+def test_several_tasks_on_spark_fit_the_model_that_one_process_does(spark, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(parts, "MIN_SHARE_BYTES", 1)
     texts = list(dict.fromkeys(text for _, text in titles(CATEGORIES, 200, seed=2)))
     (tmp_path / "log.txt").write_text("\n".join(texts), "utf-8")
-    model = trained(tmp_path, write_tsv(tmp_path / "rows.tsv", ROWS), unlabelled=[str(tmp_path / "log.txt")])
+    model = trained(
+        tmp_path, write_tsv(tmp_path / "rows.tsv", ROWS), unlabelled=[str(tmp_path / "log.txt")], engine="spark"
+    )
     expected = fit(ROWS, unlabelled=texts).model
     np.testing.assert_allclose(model.score(QUERIES).probabilities, expected.score(QUERIES).probabilities, atol=0.02)
     assert capsys.readouterr().out == f"{model.version}\n"
@@ -46,7 +44,7 @@ def test_the_starter_joins_the_users_lists_words_pins_and_exclusions(tmp_path):
         paths[name].write_bytes(text.encode("utf-16"))
     terms = TermSettings(user_words=str(paths["user"]), stop_words=str(paths["stop"]))
     model = trained(tmp_path, paths["lists"], starter=True, terms=terms, pins=str(paths["pins"]), exclude=["健康养生"])
-    assert len(model.categories) == 27
+    assert len(model.categories) == 28 and model.excluded == {"健康养生", "其他"}
     assert answers(model, ["浮漂", "萌宠 猫狗", "小米", "鱼竿", "高血压"]) == ["钓鱼", "萌宠", "汽车", None, None]
     assert model.features.words(["霹雳鱼"]) == [["霹雳鱼"]]
 

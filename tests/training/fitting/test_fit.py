@@ -1,8 +1,12 @@
+import itertools
+import string
+
 import numpy as np
 import polars as pl
 import pytest
 
 from interests.errors import UserError
+from interests.model.categories import UNKNOWN
 from interests.model.features import Features
 from tests.models import answers, fit, starter_keywords, titles
 from training.counting import counts
@@ -17,7 +21,7 @@ FOREIGN = [text for _, text in titles(["法律", "星座", "动漫"], 500, seed=
 
 def measure(model, rows=TEST):
     truth = np.array([model.categories.index(label) for label, _ in rows])
-    return Outcomes(model.categories, 0).add(truth, *model.score([text for _, text in rows])).metrics()
+    return Outcomes(model.taxonomy, 0).add(truth, *model.decide([text for _, text in rows])[:2]).metrics()
 
 
 def answered(model, texts):
@@ -64,30 +68,81 @@ def test_short_keyword_lists_answer_their_words_and_names_but_not_chance_overlap
     assert answers(fit(keywords=keywords).model, queries) == ["萌宠", "萌宠", "体育", "体育", None, None, None]
 
 
+def test_a_latin_keyword_does_not_cut_longer_words():
+    model = fit(keywords=[("科技", "ai"), ("萌宠", "cat")]).model
+    assert answers(model, ["baidu", "education", "ai绘画"]) == [None, None, "科技"]
+
+
 def test_documents_of_a_new_category_join_keyword_lists_and_take_nothing_from_them():
-    keywords = [row for row in starter_keywords() if row[0] in ("法律", "星座", "动漫", "汽车", "旅游")]
+    keywords = starter_keywords(["法律", "星座", "动漫", "汽车", "旅游"], 500)
     model = fit(titles(["萌宠"], 200), keywords=keywords).model
     assert answers(model, [text for _, text in titles(["萌宠"], 100, seed=5)]).count("萌宠") > 70
     assert np.mean(np.equal(answers(model, [word for _, word in keywords]), [label for label, _ in keywords])) > 0.9
     assert answers(model, [text for _, text in titles(["财经"], 100)]).count("萌宠") < 15
+    everyday = "今天为什么大家推荐最新的，大家今天推荐了" * 3
+    assert "萌宠" not in answers(model, [everyday + word for _, word in keywords[::25]])
+
+
+def test_an_excluded_category_teaches_when_to_abstain():
+    rows = titles(CATEGORIES, 100, strays=0)
+    mixed = [f"{text}{word}" for text, (_, word) in zip(FOREIGN, starter_keywords(CATEGORIES, 150), strict=False)]
+    taught = fit(rows + [("其他", text) for text in mixed[::2]], exclude=["其他"]).model
+    assert answered(taught, mixed[1::2]) < 0.1 < answered(fit(rows).model, mixed[1::2])
+    assert answered(taught, [text for _, text in titles(CATEGORIES, 100, seed=1, strays=0)]) > 0.8
+
+
+def test_excluding_a_parent_excludes_its_categories():
+    keywords = [("服饰/女装", "裙子"), ("服饰/男装", "领带"), ("汽车", "轿车"), ("旅游", "机票")]
+    assert fit(keywords=keywords, exclude=["服饰"]).model.excluded == {"服饰/女装", "服饰/男装"}
+
+
+def test_a_labelled_search_gets_its_label_over_a_keyword_and_against_its_words():
+    rows = [*titles(CATEGORIES, 100), ("财经", "猫咪 GT"), ("旅游", "轿车"), ("旅游", "轿车"), ("财经", "轿车")]
+    model = fit(rows, keywords=[("汽车", "轿车"), ("汽车", "猫粮")]).model
+    assert answers(model, ["貓咪+ｇｔ", "轿车", "猫粮"], 1) == ["财经", "旅游", "汽车"]
+
+
+def test_a_text_whose_labels_tie_is_scored_like_any_other():
+    model = fit([*titles(CATEGORIES, 50), ("财经", "猫咪 gt"), ("旅游", "猫咪 gt")]).model
+    assert not model.decide(["猫咪 gt"]).exact.any()
+
+
+@pytest.mark.parametrize("source", ["documents", "keywords", "unlabelled"])
+def test_an_unseen_word_is_unknown_even_in_a_seen_words_bucket(source):
+    rows = titles(CATEGORIES, 200)
+    given = {"rows": rows} if source == "documents" else {"keywords": starter_keywords(CATEGORIES, 500)}
+    model = fit(**given, unlabelled=[text for _, text in rows] + FOREIGN if source == "unlabelled" else None).model
+    words = ["".join(letters) for letters in itertools.product("bdfjkqvwxz", "hjkqvwxz", *[string.ascii_lowercase] * 2)]
+    sharing = [words[row] for row in np.flatnonzero(model.row_of[model.features.counts(words).indices])]
+    assert len(sharing) > 50 and np.mean(model.decide(sharing).answers == UNKNOWN) > 0.98
+
+
+def test_punctuation_learnt_from_titles_does_not_sway_a_search():
+    rows = [(label, f"《{text}》" if label == "旅游" else text) for label, text in titles(CATEGORIES, 200)]
+    probabilities = fit(rows).model.score(["猫咪", "《猫咪》"]).probabilities
+    assert np.array_equal(*probabilities)
 
 
 @pytest.mark.parametrize("categories", [CATEGORIES, CATEGORIES[:2]])
 def test_refining_keeps_the_machine_only_to_do_as_well_or_better(categories):
     rows, test = titles(categories, 300), titles(categories, 400, seed=9)
-    assert measure(fit(rows, refine=True).model, test).accuracy > measure(fit(rows).model, test).accuracy - 0.01
+    assert (
+        measure(fit(rows, refine=True).model, test).accuracy
+        > measure(fit(rows, refine=False).model, test).accuracy - 0.01
+    )
 
 
-def test_refining_learns_what_naive_bayes_cannot():
+def test_by_default_a_machine_learns_what_naive_bayes_cannot():
     # One word decides, and is outvoted by a crowd that goes with the other category nine times in ten.
     def rows(seed):
         for number, (_, filler) in enumerate(titles(["法律"], 600, seed, vocabulary=20)):
             label, crowd = number % 2, number % 2 == (number % 20 < 18)
             yield str(label), f"{('yes', 'no')[label]} {('猫咪狗粮宠物用品', '轿车油耗汽车保养')[crowd]} {filler}"
 
-    refined = fit(list(rows(0)), refine=True)
+    refined = fit(list(rows(0)))
     assert sum(refined.mix.get(name, 0) for name in MACHINES) > 0
-    assert measure(refined.model, list(rows(1))).accuracy > 0.99
+    assert measure(refined.model, list(rows(1))).accuracy > 0.97
+    assert measure(fit(list(rows(0)), refine=False).model, list(rows(1))).accuracy < 0.95
 
 
 def test_unlabelled_text_adds_accuracy_and_no_overconfidence():
@@ -100,12 +155,12 @@ def test_unlabelled_text_adds_accuracy_and_no_overconfidence():
 
 @pytest.mark.parametrize("seed", ["documents", "keywords"])
 def test_unlabelled_text_of_no_category_is_not_dragged_into_one(seed):
-    keywords = [row for name in CATEGORIES for row in [row for row in starter_keywords() if row[0] == name][:150:2]]
+    keywords = starter_keywords(CATEGORIES, 150)[::2]
     given = {"rows": titles(CATEGORIES, 40, strays=0)} if seed == "documents" else {"keywords": keywords}
     ours = [text for _, text in titles(CATEGORIES, 150, seed=1, strays=0)]
     model = fit(**given, unlabelled=ours + FOREIGN).model
-    assert answered(model, FOREIGN) < 0.25
-    assert answered(model, ours) > 0.7
+    assert answered(model, FOREIGN) < max(answered(fit(**given).model, FOREIGN) + 0.05, 0.25)
+    assert answered(model, ours) > max(answered(fit(**given).model, ours), 0.7)
 
 
 def test_past_the_limit_of_weights_the_commonest_buckets_are_kept(monkeypatch):

@@ -1,8 +1,9 @@
 import numpy as np
 
+from interests.model.categories import Taxonomy
 from training.report.metrics import Outcomes
 from training.report.page import render
-from training.report.summary import Mistake, Summary
+from training.report.summary import ListFindings, Mistake, SelfTraining, Summary
 
 MARKUP = ["</script><script>window.ran = true</script>", '<a href="#x">萌宠</a> &amp; <b>co</b>', "007"]
 
@@ -10,8 +11,11 @@ MARKUP = ["</script><script>window.ran = true</script>", '<a href="#x">萌宠</a
 def page_with_markup_everywhere():
     random = np.random.default_rng(1)
     probabilities = random.dirichlet([0.5] * 3, 300)
-    outcomes = Outcomes(MARKUP, 0.6).add(random.integers(3, size=300), probabilities, probabilities.max(axis=1) < 0.6)
-    summary = Summary(outcomes.metrics(), dict.fromkeys(MARKUP, MARKUP), [Mistake(*MARKUP, 0.9)])
+    answers = Taxonomy(MARKUP).decide(probabilities, np.zeros(300, bool), 0.6)
+    outcomes = Outcomes(Taxonomy(MARKUP), 0.6).add(random.integers(3, size=300), probabilities, answers)
+    words = dict.fromkeys(MARKUP, MARKUP)
+    lists = ListFindings([tuple(MARKUP)], words, dict.fromkeys(MARKUP, 3))
+    summary = Summary(outcomes.metrics(), words, [Mistake(*MARKUP, 0.9)], lists, SelfTraining(0.2, 0.3, words))
     return render("v1", summary, dict.fromkeys(MARKUP, 100), {"Corpus": MARKUP[0]}, MARKUP[:1])
 
 
@@ -28,6 +32,19 @@ def test_the_charts_draw_with_no_network_and_users_text_stays_text(chromium, tmp
     assert page.locator("main a, main b").count() == 0
     assert page.evaluate("window.ran") is None
     assert (errors, [url for url in requests if not url.startswith(("file:", "data:", "blob:"))]) == ([], [])
+
+
+def test_on_a_phone_only_the_confusion_matrix_scrolls_sideways(chromium):
+    page = chromium.new_page(viewport={"width": 390, "height": 800})
+    page.set_content(page_with_markup_everywhere())
+    page.wait_for_selector("#confusion .hm image")
+    wide = "[...document.querySelectorAll('html, section')].filter((part) => part.scrollWidth > part.clientWidth)"
+    assert page.evaluate(wide + ".map((part) => part.querySelector('h2').textContent)") == ["Confusion matrix"]
+
+
+def test_the_weakest_category_comes_first():
+    page = render("v1", Summary(None, {"汽车": [], "萌宠": []}, []), {"汽车": 9, "萌宠": 3}, {}, [])
+    assert page.index("萌宠") < page.index("汽车")
 
 
 def test_markup_in_any_text_is_escaped():
