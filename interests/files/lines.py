@@ -36,8 +36,9 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text and its encoding, which is detected unless it is given."""
     if encoding is None:
         # The threshold is lifted because real documents are full of control characters and markup.
-        match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10).best()
-        encoding = match.encoding if match else "utf_8"
+        matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
+        # Not best(): accented letters in UTF-8 are also valid GB18030, and it may prefer that reading.
+        encoding = min((match.encoding for match in matches), key=ENCODINGS.index, default="utf_8")
     try:
         return data.decode(encoding, "mark-damage").removeprefix("\ufeff"), encoding
     except LookupError:

@@ -5,7 +5,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -34,6 +34,8 @@ class Decoder:
         """A row for each event. A value is bytes, or the Outcome of a record that is already ruled out."""
         items: list[Any] = []
         if self._is_json:
+            if values and _is_framed_object(values[0]):  # Cheaper than failing on each frame below.
+                values = [value[FRAME_BYTES:] if _is_framed_object(value) else value for value in values]
             # Each value is decoded alone, so that a broken one cannot run on into its neighbour.
             remaining = iter(values)
             while len(items) < len(values):
@@ -51,7 +53,7 @@ class Decoder:
             return value
         try:
             document = self._read(value)
-            return self._fields.decode(document) if type(document) is bytes else self._fields.convert(document)
+            return self._fields.decode(document) if type(document) is bytes else document
         except RejectedError as error:
             return error.outcome
         except msgspec.ValidationError:
@@ -84,6 +86,10 @@ def document_reader(settings: EventSettings) -> Callable[[bytes], Any]:
         read = schema_reader(settings)
         return lambda value: _json_in(value) or read(value)
     return _unframed
+
+
+def _is_framed_object(value: Any) -> bool:
+    return type(value) is bytes and value[0 : FRAME_BYTES + 1 : FRAME_BYTES] == b"\0{"
 
 
 def _unframed(value: bytes) -> bytes:
@@ -123,7 +129,7 @@ def _guarded(function: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
     def read(value: bytes) -> Any:
         try:
             events = function(value)
-            if isinstance(events, (dict, bytes, str, Mapping)):
+            if isinstance(events, (dict, bytes, str)):
                 return events
             return [] if events is None else list(islice(events, MAX_EVENTS + 1))
         except (Exception, SystemExit) as error:

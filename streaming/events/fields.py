@@ -6,7 +6,7 @@ Each element of a list becomes a row, and the fields outside the list are repeat
 
 import re
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, length_hint
 from typing import Any, NamedTuple
 
 import msgspec
@@ -40,12 +40,8 @@ class Fields:
         self.decode = self._root.decode
         """JSON to an item for `rows`."""
 
-    def convert(self, value: Any) -> Any:
-        """Dicts and lists to an item for `rows`."""
-        return msgspec.convert(value, self._root.type)
-
     def rows(self, items: list[Any]) -> Rows:
-        """Columns by path. An item may also be the Outcome of a record that could not be decoded."""
+        """Columns by path. An item comes from `decode`, or is dicts and lists, or is the Outcome of a bad record."""
         rows = self._root.rows(items)
         columns = {}
         for path, (nested, *dotted) in self._spellings.items():
@@ -116,17 +112,19 @@ class _Level:
         kind = type(item)
         if kind is self._struct or kind is Outcome:
             return [item]
+        if isinstance(item, dict):
+            try:
+                return [msgspec.convert(item, self._struct)]
+            except (ValueError, RecursionError):
+                return [Outcome.WRONG_TYPE]
         if depth >= MAX_NESTING or (kind is list and len(item) > MAX_EVENTS):
             return [Outcome.TOO_LARGE]
         if kind is list:
-            inner = (msgspec.convert(one, self.type) if type(one) is list else one for one in item)
-            try:
-                return [one for element in inner for one in self._objects(element, depth + 1)] or [Outcome.EMPTY_LIST]
-            except msgspec.ValidationError:
-                return [Outcome.WRONG_TYPE]
+            return [one for element in item for one in self._objects(element, depth + 1)] or [Outcome.EMPTY_LIST]
         if kind is str and looks_like_json(item):
             try:
-                return self._objects(self.decode(item), depth + 1)
+                inner = self.decode(item)
+                return [inner] if type(inner) is self._struct else self._objects(inner, depth + 1)
             except JSON_ERRORS:
                 return [Outcome.BAD_JSON]
         return [Outcome.WRONG_TYPE if self._is_root else self._blank]
@@ -168,8 +166,8 @@ def within_limits(rows: Rows, max_characters: int) -> Rows:
     counts = np.bincount(rows.item)
     large = counts > MAX_EVENTS
     for column in rows.columns.values():
-        lengths = [len(value) if type(value) in (str, bytes) else 0 for value in column]
-        large |= np.bincount(rows.item, lengths) > max_characters
+        if not {str, bytes}.isdisjoint(map(type, column)):
+            large |= np.bincount(rows.item, np.fromiter(map(length_hint, column), np.float64)) > max_characters
     if not large.any():
         return rows
     kept = np.flatnonzero(~large[rows.item] | (np.diff(rows.item, prepend=-1) > 0))

@@ -1,5 +1,6 @@
 """A column of times to epoch milliseconds. The stream, `send` and `backfill` all read times here."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
@@ -20,12 +21,7 @@ ZONE_STEP_MS = 900_000
 
 # Seconds, milliseconds, microseconds or nanoseconds: at most one of them gives a year from 1990 to 2199.
 _UNIT_LIMITS, _MS_PER_UNIT = np.array([1e11, 1e14, 1e17]), np.array([1e3, 1, 1e-3, 1e-6])
-_EPOCH_TEXT = r"^[1-9][0-9]{8,18}(\.[0-9]*)?$"
-_ISO = r"^(19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?"
-_ISO_FORMS = (
-    (_ISO + r"(Z|[+-]\d\d:?\d\d)$", pa.timestamp("ns", "UTC"), UTC),
-    (_ISO + "$", pa.timestamp("ns"), LOCAL),
-)
+_DATE_AND_TIME = r"^(19|20)\d\d(-\d\d-|/\d\d/)\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?"
 
 
 class Times(NamedTuple):
@@ -48,7 +44,7 @@ class TimeReader:
         types = set(map(type, values))
         if types <= {int, float, type(None)}:
             with suppress(OverflowError):
-                numbers = np.array(values, np.float64)
+                numbers = np.fromiter(values, np.int64) if types == {int} else np.array(values, np.float64)
                 ms = epoch_numbers(numbers)
                 absent = np.isnan(numbers)
                 if ((ms >= 0) | absent).all():
@@ -62,14 +58,13 @@ class TimeReader:
         return times
 
     def read_texts(self, texts: pa.Array) -> Times:
-        """Epoch numbers and ISO 8601 are read in bulk, and every other spelling once for each distinct text."""
+        """The commonest spellings are read in bulk, and every other once for each distinct text."""
         ms, kinds = np.zeros(len(texts), np.int64), np.full(len(texts), ABSENT, np.uint8)
         left = np.flatnonzero(texts.is_valid())
-        for pattern, target, kind in (*_ISO_FORMS, (_EPOCH_TEXT, pa.float64(), UTC)):
+        for pattern, read, kind in _BULK_FORMS:
             if len(left) and len(rows := left[np.asarray(pc.match_substring_regex(texts.take(left), pattern))]):
                 with suppress(pa.ArrowInvalid):  # Such as 30 February: `read_time` then finds the one at fault.
-                    read = texts.take(rows).cast(target).to_numpy()
-                    ms[rows] = epoch_numbers(read) if read.dtype == np.float64 else read.view(np.int64) // 10**6
+                    ms[rows] = read(texts.take(rows))
                     kinds[rows[ms[rows] >= 0]] = kind
                     left = left[kinds[left] == ABSENT]
         if len(left):
@@ -89,7 +84,7 @@ def epoch_numbers(numbers: np.ndarray) -> np.ndarray:
     """Epoch milliseconds from epoch numbers in any unit; -1 where no unit gives a year from 1990 to 2199."""
     if len(numbers) and numbers.min() >= EARLIEST_MS and numbers.max() < LATEST_MS:
         return numbers.round().astype(np.int64)
-    ms = (numbers.clip(0, 1e20) * _MS_PER_UNIT[_UNIT_LIMITS.searchsorted(numbers, "right")]).round()
+    ms = (numbers.astype(np.float64).clip(0, 1e20) * _MS_PER_UNIT[_UNIT_LIMITS.searchsorted(numbers, "right")]).round()
     return np.where((ms >= EARLIEST_MS) & (ms < LATEST_MS), ms, -1).astype(np.int64)
 
 
@@ -126,3 +121,21 @@ def _offset_ms(zone: tzinfo, clock_ms: int) -> float:
     clock = datetime(1970, 1, 1) + timedelta(milliseconds=clock_ms)
     first, second = (zone.utcoffset(clock.replace(fold=fold)) or timedelta() for fold in (0, 1))
     return first.total_seconds() * 1000 if first >= second else np.nan
+
+
+def _iso_ms(texts: pa.Array, zone: str | None = None) -> np.ndarray:
+    return pc.replace_substring(texts, "/", "-").cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy() // 10**6
+
+
+def _fourteen_digits_ms(texts: pa.Array) -> np.ndarray:
+    for at, separator in ((12, ":"), (10, ":"), (8, " "), (6, "-"), (4, "-")):
+        texts = pc.binary_replace_slice(texts, at, at, separator)
+    return _iso_ms(texts)
+
+
+_BULK_FORMS: list[tuple[str, Callable[[pa.Array], np.ndarray], int]] = [
+    (_DATE_AND_TIME + r"(Z|[+-]\d\d:?\d\d)$", lambda texts: _iso_ms(texts, "UTC"), UTC),
+    (_DATE_AND_TIME + "$", _iso_ms, LOCAL),
+    (r"^(19|20)\d{12}$", _fourteen_digits_ms, LOCAL),
+    (r"^[1-9]\d{8,18}(\.\d*)?$", lambda texts: epoch_numbers(texts.cast(pa.float64()).to_numpy()), UTC),
+]

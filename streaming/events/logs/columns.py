@@ -12,7 +12,8 @@ from interests.profiles.profile import epoch_ms
 from streaming.events.time_text import AMBIGUOUS, DAY_MS, UTC
 from streaming.events.times import TimeReader
 
-MOSTLY = 0.9
+MOSTLY = 0.7
+IN_ORDER = 0.9
 TIME_OF_DAY = r"^(1899-12-3\d )?\d\d?:\d\d"
 """A workbook keeps a time of day as a time on its day zero."""
 _ID = r"^[A-Za-z0-9_@=+:.-]*[0-9][A-Za-z0-9_@=+:.-]*$"
@@ -33,6 +34,12 @@ class Columns:
 def find_columns(sample: TableSample, users: Sequence[Role], query: Role, time: Role) -> Columns:
     if not sample.headed:
         users, query, time = _by_content(sample, users, query, time)
+        if open_flags := [role.flag for role in (users[0], query) if role.chosen is None]:
+            cells = ", ".join(f"{at} {(values[0] or '')[:30]!r}" for at, values in enumerate(sample.sample[:20], 1))
+            raise UserError(
+                f"{sample.table} has no header that is known, and its values leave the columns in doubt. "
+                f"Give their positions with {' and '.join(open_flags)}. The first row is: {cells}."
+            )
     user_columns = tuple(user.find(sample.table) for user in users)
     query_column = query.find(sample.table)
     if users[0].chosen is None:
@@ -48,7 +55,7 @@ def share(values: pl.Series, pattern: str) -> float:
 
 
 def _is_bracketed(queries: pl.Series) -> bool:
-    return share(queries, r"^\[.*\]$") >= MOSTLY
+    return share(queries, r"^\[.*\]$") >= 0.95
 
 
 def _by_content(
@@ -91,7 +98,7 @@ def _surely_times(values: pl.Series) -> bool:
     if share(values, r"^[0-9.]+$") < MOSTLY or share(values, r"^(19|20)[0-9]{12}$") >= MOSTLY:
         return True
     steps = values.cast(pl.Float64, strict=False).diff().drop_nulls()
-    return share(values, "^[0-9]{9}") >= MOSTLY and max((steps >= 0).sum(), (steps <= 0).sum()) >= MOSTLY * len(steps)
+    return share(values, "^[0-9]{9}") >= MOSTLY and max((steps >= 0).sum(), (steps <= 0).sum()) >= IN_ORDER * len(steps)
 
 
 def _refuse_row_numbers(sample: TableSample, at: int) -> None:

@@ -183,3 +183,10 @@ def test_a_path_reaches_into_json_in_a_cell_and_into_a_nested_column(tmp_path, n
     rows = pl.DataFrame({"uid": [7], "ts": [FIRST], "steps": [json.dumps(steps) if name == "log.csv" else steps]})
     rows.write_csv(tmp_path / name) if name == "log.csv" else rows.write_parquet(tmp_path / name)
     assert searches(tmp_path / name, query_field="steps.kw") == [("7", "猫", FIRST, True), ("7", "狗", FIRST, True)]
+
+
+@pytest.mark.parametrize("query", ["Gaë Vôdâ-Viçvîsâ", "café crème", "naïve señor über", "猫"])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_file_that_is_valid_utf8_is_read_as_utf8(tmp_path, query, rows):
+    content = "user_id,query\n" + f"1,{query}\n" + "2,三亚 旅游\n" * (rows - 1)
+    assert events(tmp_path, content)[0]["query"] == query

@@ -124,3 +124,16 @@ def test_iso_times_are_read_as_python_writes_them(moments):
 @given(st.lists(st.text("0123456789１-/.:+ TZ年月日Janpm", max_size=24), max_size=30))
 def test_any_text_gives_a_time_or_none(written):
     assert len(read(*written)) == len(written)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.from_regex(
+        r"20[0-3][0-9](-[01][0-9]-|/[01][0-9]/)[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-6][0-9]", fullmatch=True
+    ),
+    st.sampled_from(["", "Z", ".5", ".123456789+08:00", "-0330"]),
+    st.booleans(),
+)
+def test_a_time_read_in_bulk_is_what_it_is_when_read_alone(text, ending, digits_only):
+    text = "".join(filter(str.isdigit, text)) if digits_only else text + ending
+    assert read(text) == read(f" {text} ")  # The spaces keep it out of the bulk forms.
