@@ -17,8 +17,8 @@ RIME_SUFFIX = ".dict.yaml"
 BINARY = {".scel": "Sogou", ".qcel": "QQ", ".qpyd": "QQ", ".bdict": "Baidu", ".bcd": "Baidu"}
 
 _SYLLABLE = r"'?(?:[zcs]h|[b-df-hj-np-tw-z])?[aeiouvü]{1,3}(?:ng?|r)?[1-5]? ?"
-_WORD_FIRST = re.compile(r"(?P<word>[一-鿿]{1,8})\s+(?P<pinyin>[a-zü' 1-5]+?)(\s+\d+)?")
-_PINYIN_FIRST = re.compile(r"(?P<pinyin>[a-zü']+)\s+(?P<word>[一-鿿]{1,8})(\s+\d+)?")
+_WORD_FIRST = re.compile(r"(?P<word>[一-鿿]{1,8})[\s,;]+(?P<pinyin>[a-zü' 1-5]+?)(\s+\d+|[\t,;].*)?")
+_PINYIN_FIRST = re.compile(r"(?P<pinyin>[a-zü' ]+?)[\s,;]+(?P<word>[一-鿿]{1,8})(\s+\d+|[\t,;].*)?")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Dictionary(LineSource):
 
     def read(self, span: Span, problems: Problems) -> Iterator[pl.DataFrame]:
         text = pl.col("text")
-        word = pl.coalesce(text.str.extract(r"(\S*\p{Han}\S*)"), text.str.extract(r"^([^\t]+)"))
+        word = pl.coalesce(text.str.extract(r'([^\s,;"]*\p{Han}[^\s,;"]*)'), text.str.extract(r"^([^\t,;]+)"))
         for number, rows in enumerate(self.lines(span, problems)):
             if number == 0:  # Rime's YAML header ends with three dots.
                 rows = rows.slice((rows["text"].index_of("...") or -1) + 1)
@@ -42,7 +42,7 @@ def find(file: File, encoding: str, lines: Sequence[str]) -> Dictionary | None:
     """The file as a dictionary, if its first lines show it to be one."""
     if file.name.name.lower().endswith(RIME_SUFFIX):
         return Dictionary(file, encoding, file.name.name[: -len(RIME_SUFFIX)])
-    lines = [line for line in lines[:50] if len(line) < 100]
+    lines = [line.replace('"', "") for line in lines[:50] if len(line) < 100]
     entries = filter(None, (_WORD_FIRST.fullmatch(line) or _PINYIN_FIRST.fullmatch(line) for line in lines))
     spelt = [entry for entry in entries if re.fullmatch(f"(?:{_SYLLABLE}){{{len(entry['word'])}}}", entry["pinyin"])]
     # Texts beside a category that is written in pinyin would repeat it.

@@ -46,7 +46,8 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     if sum(bool(re.search(FASTTEXT_LABEL, line)) for line in lines) > len(lines) / 2:
         return [FastTextLines(file, head.encoding)]
     vectors.refuse_foreign(file, lines)
-    if settings.form != "table" and (dictionary := dictionaries.find(file, head.encoding, lines)):
+    told_columns = settings.form == "table" or any(sampled.headed for sampled in head.layouts)
+    if dictionary := dictionaries.find(file, head.encoding, [] if told_columns else lines):
         return [dictionary]
     if head.layouts and _is_table(head.layouts[0], lines, context):
         return _tables(head, context)

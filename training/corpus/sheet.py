@@ -15,7 +15,8 @@ from interests.files.spreadsheets import unguarded
 from interests.files.table import Table
 from training.corpus.sources import Source, tidy_rows
 
-COLUMNS = ("query", "label", "guess", "confidence", "answered", "count", "part", "weight", "labelled_by")
+COLUMNS = ("query", "label", "guess", "confidence", "answered", "count", "part", "share", "labelled_by")
+NUMBERS = ("confidence", "count", "share")
 NO_CATEGORY = "(none)"
 """The label of a search that belongs to no category. A model learns to abstain from it."""
 CONFIRMATIONS = ("ok", "y", "yes", "对", "是", "✓", "√")
@@ -72,6 +73,16 @@ class Sheet(Source):
             held_out,
             use,
         )
+
+
+def number(column: str) -> pl.Expr:
+    """One of the NUMBERS, as a spreadsheet may have saved it: `0.25`, `0,25`, `25%`, or a count as `1,200`."""
+    text = pl.col(column).str.normalize("NFKC")
+    text = text.str.replace_all(r"[,.\s](\d{3})", "$1") if column == "count" else text.str.replace(",", ".")
+    value = text.str.strip_chars("% ").cast(pl.Float64, strict=False)
+    return (
+        pl.when(value.is_finite()).then(value / pl.when(text.str.ends_with("%")).then(100).otherwise(1)).alias(column)
+    )
 
 
 def is_sheet(table: Table) -> bool:

@@ -7,6 +7,7 @@ from interests.model.categories import UNKNOWN
 from interests.model.linear import Model
 from interests.model.scoring import best
 
+WORTH_A_GUESS = 0.25
 CELLS = 2_000_000
 """How many probabilities are held at a time."""
 
@@ -15,7 +16,7 @@ def with_answers(rows: pl.DataFrame, model: Model, min_confidence: float | None 
     """Add to each `query` these columns.
 
     `answer`: a category, a parent, or null where the model abstains.
-    `guess`: the answer, or else the best category, if the model knows any of the query's terms.
+    `guess`: the answer, or else the best category if it is at all likely.
     `confidence`: the best category's probability.
     `memorised`: whether the query is a keyword, a pin or a labelled search.
     """
@@ -24,7 +25,9 @@ def with_answers(rows: pl.DataFrame, model: Model, min_confidence: float | None 
     for start in range(0, max(len(rows), 1), step):
         probabilities, answers, exact = model.decide(rows["query"].slice(start, step), min_confidence)
         columns, confidence = best(probabilities)
-        guesses = np.where(answers >= 0, answers, np.where(answers == UNKNOWN, -1, columns))
+        guesses = np.where(
+            answers >= 0, answers, np.where((answers == UNKNOWN) | (confidence < WORTH_A_GUESS), -1, columns)
+        )
         found = {"answer": names.gather(np.maximum(answers, -1)), "guess": names.gather(guesses)}
         parts.append(pl.DataFrame(found | {"confidence": confidence.astype(float), "memorised": exact}))
     return rows.with_columns(pl.concat(parts))

@@ -8,7 +8,7 @@ from interests.files.problems import Problems
 from interests.model.categories import parent_of
 from interests.model.linear import Model
 from training.corpus.parts import Corpus, bare_name
-from training.corpus.sheet import TEST, Sheet
+from training.corpus.sheet import TEST, Sheet, number
 from training.review.answers import with_answers
 
 FEWEST_TEST_ROWS = 10
@@ -50,22 +50,21 @@ def estimate(model: Model, sheet: pl.DataFrame, min_confidence: float | None = N
     Leaving the commonest queries out of training to test on them would spoil the model, and leaving them out of the
     estimate would ignore much of the traffic. None if too few test rows are labelled.
     """
-    weight = pl.col("weight")
-    sheet = sheet.with_columns(weight.str.replace(",", ".").cast(pl.Float64, strict=False)).filter(weight > 0)
-    rows = with_answers(sheet.drop_nulls("label"), model, min_confidence)
-    is_test, weights = (rows["part"] == TEST).to_numpy(), rows["weight"].to_numpy()
+    labelled = sheet.drop_nulls("label").with_columns(number("share")).filter(pl.col("share") > 0)
+    rows = with_answers(labelled, model, min_confidence)
+    is_test, shares = (rows["part"] == TEST).to_numpy(), rows["share"].to_numpy()
     tested = int(is_test.sum())
     if tested < FEWEST_TEST_ROWS:
         return None
-    outcomes = _outcomes(model, rows) * weights[:, None]
-    total, counted = float(sheet["weight"].sum()), weights[~is_test].sum()
+    outcomes = _outcomes(model, rows) * shares[:, None]
+    counted = min(shares[~is_test].sum(), 1)
     # The first draw is the test rows as they are. The others are a Bayesian bootstrap of them.
     draws = np.vstack([np.ones(tested), np.random.default_rng(0).exponential(size=(RESAMPLES, tested))])
-    scale = (total - counted) / (draws @ weights[is_test])
+    scale = (1 - counted) / (draws @ shares[is_test])
     right, answered, answerable = (outcomes[~is_test].sum(axis=0) + scale[:, None] * (draws @ outcomes[is_test])).T
     precision, recall = right / np.maximum(answered, 1e-9), right / np.maximum(answerable, 1e-9)
     figures = precision[0], recall[0], 1.96 * precision.std(), 1.96 * recall.std()
-    return Estimate(*map(float, figures), tested, float(counted / total))  # type: ignore[call-arg, arg-type]
+    return Estimate(*map(float, figures), tested, float(counted))  # type: ignore[call-arg, arg-type]
 
 
 def _outcomes(model: Model, rows: pl.DataFrame) -> np.ndarray:

@@ -13,14 +13,14 @@ MAX_TEST_ROWS = 2_000
 def select(queries: pl.DataFrame, size: int, labelled: pl.DataFrame | None = None) -> pl.DataFrame:
     """A sheet of `size` rows, as text, from the traffic's queries with their answers.
 
-    Each row's `weight` is the number of searches that it stands for, so the sheet as a whole stands for the log. The
+    A row's `share` is the part of the log's searches that it stands for, so a whole sheet's shares add up to 1. The
     `labelled` rows of an earlier sheet come first and keep their part.
     """
+    share = (pl.col("weight") / queries["weight"].sum()).round_sig_figs(4).cast(pl.String)
     kept = []
     if labelled is not None:
-        earlier = with_keys(labelled).drop("weight")
-        weights = queries.select("key", weight=pl.col("weight").round(2).cast(pl.String))
-        kept = [earlier.join(weights, "key", "left", maintain_order="left").drop("key")]
+        earlier = with_keys(labelled).drop("share")
+        kept = [earlier.join(queries.select("key", share=share), "key", "left", maintain_order="left").drop("key")]
         queries = queries.join(earlier, "key", "anti", maintain_order="left")
         size -= len(labelled)
     size = min(size, len(queries))
@@ -36,7 +36,8 @@ def select(queries: pl.DataFrame, size: int, labelled: pl.DataFrame | None = Non
         ]
     )
     rows = rows.sort("place").with_columns(
-        pl.col("confidence", "weight").round(2),
+        pl.col("confidence").round(2),
+        share=share,
         label=None,
         labelled_by=None,
         answered=pl.when(pl.col("answer").is_null()).then(pl.lit("no")).otherwise(pl.lit("yes")),

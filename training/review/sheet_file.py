@@ -13,9 +13,8 @@ from interests.files.problems import Problems
 from interests.files.spreadsheets import guarded
 from training.corpus.columns import labelled_roles
 from training.corpus.settings import CorpusSettings
-from training.corpus.sheet import CONFIRMATIONS, Sheet, is_sheet
+from training.corpus.sheet import CONFIRMATIONS, NUMBERS, Sheet, is_sheet, number
 
-NUMBERS = ("confidence", "count", "weight")
 WIDTHS = {"query": 44, "label": 18, "guess": 18, "labelled_by": 32}
 
 
@@ -60,7 +59,7 @@ class SheetFile:
 def _write_workbook(path: Path, rows: pl.DataFrame, choices: Sequence[str]) -> None:
     import xlsxwriter
 
-    rows = rows.with_columns(pl.col(NUMBERS).str.replace(",", ".").cast(pl.Float64, strict=False))
+    rows = rows.with_columns(number(name) for name in NUMBERS)
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
         sheet, text = workbook.add_worksheet("queries"), workbook.add_format({"num_format": "@"})
         for column, name in enumerate(rows.columns):
@@ -68,14 +67,14 @@ def _write_workbook(path: Path, rows: pl.DataFrame, choices: Sequence[str]) -> N
             sheet.write_string(0, column, name, workbook.add_format({"bold": True}))
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, len(rows), rows.width - 1)
-        for number, row in enumerate(rows.iter_rows(), 1):
+        for line, row in enumerate(rows.iter_rows(), 1):
             for column, value in enumerate(row):
                 if value is not None:
-                    (sheet.write_string if isinstance(value, str) else sheet.write_number)(number, column, value)
+                    (sheet.write_string if isinstance(value, str) else sheet.write_number)(line, column, value)
         # A list that stands in the rule itself may have only 255 characters.
         listed = workbook.add_worksheet("categories")
-        for number, choice in enumerate([CONFIRMATIONS[0], *choices]):
-            listed.write_string(number, 0, choice)
+        for line, choice in enumerate([CONFIRMATIONS[0], *choices]):
+            listed.write_string(line, 0, choice)
         listed.hide()
         rule = {
             "validate": "list",

@@ -17,6 +17,9 @@ RIME = '# Rime dictionary\n---\nname: pets\nversion: "1"\ncolumns:\n  - text\n..
         ("萌宠.dict.yaml", RIME, "{word}\t{spaced}\t10"),
         ("萌宠.dict.yaml", RIME, "{word}\tqtoy"),
         ("萌宠.dict.yaml", RIME, "{word}"),
+        ("萌宠.txt", "", "{spaced}\t{word}"),
+        ("萌宠.csv", "", '"{word}","{spaced}",n'),
+        ("萌宠.csv", "词语,拼音\n", "{word},{spaced}"),
     ],
 )
 def test_an_input_method_s_dictionary_gives_its_words_alone(tmp_path, name, header, line):

@@ -48,7 +48,7 @@ def test_the_sheet_has_the_commonest_queries_and_a_sample_of_the_rest(model, log
     sheet = SheetFile(tmp_path / name).read()
     assert sheet["part"].to_list() == (["train"] * 4 + ["test"]) * 4
     assert sheet.filter(part="train")["count"].cast(int).to_list() == list(range(60, 44, -1))
-    assert sheet["weight"].cast(float).sum() == pytest.approx(1830, abs=0.1)
+    assert sheet["share"].cast(float).sum() == pytest.approx(1, abs=0.001)
     assert sheet.select("query", "label", "guess", "answered").row(0) == ("猫粮 0", None, "萌宠", "yes")
 
 
@@ -107,9 +107,9 @@ def test_running_again_keeps_labels_and_notes_and_can_add_rows(model, log, tmp_p
     assert path.read_bytes() == saved
     review(log, model=model, out=path, rows=30)
     after = SheetFile(path).read()
-    assert after.head(10).drop("weight").equals(before.drop("weight"))
+    assert after.head(10).drop("share").equals(before.drop("share"))
     assert (after["query"].n_unique(), after["label"].count()) == (30, 10)
-    assert after["weight"].cast(float).sum() == pytest.approx(1830, abs=0.1)
+    assert after["share"].cast(float).sum() == pytest.approx(1, abs=0.001)
 
 
 def test_queries_that_the_model_was_taught_are_not_offered_for_training_again(model, tmp_path):

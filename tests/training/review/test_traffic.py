@@ -55,6 +55,9 @@ def test_the_estimate_is_unbiased_and_its_margin_holds_the_truth(tmp_path, model
         queries = with_answers(read(tmp_path, log.drop("truth").write_csv(separator="\t")).queries, loaded, 0)
         sheet = select(queries, 500).join(log.select("query", "truth"), "query").with_columns(label="truth")
         found = estimate(loaded, sheet, 0)
+        # Deleting the rows that were not labelled changes nothing.
+        top = sheet.with_columns(pl.when(pl.int_range(pl.len()) < 100).then("label"))
+        assert estimate(loaded, top, 0) == estimate(loaded, top.head(100), 0) != found
         known = queries.join(log.select("query", "truth"), "query")
         right = known.filter(pl.col("answer") == pl.col("truth"))["count"].sum()
         precision = right / known.drop_nulls("answer")["count"].sum()
