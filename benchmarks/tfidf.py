@@ -3,6 +3,7 @@
     python benchmarks/tfidf.py --data DIR [--titles 1000000]
 
 `--plain` writes the vectors that the peer does. The default adds character n-grams, so it writes far more.
+`--only python spark` times the default on each engine.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from whole_process import INTERESTS, compare
 
 PEER = Path(__file__).with_name("peers") / "tfidf_spark_ml.py"
 FLAGS = {"default": [], "plain": ["--plain"], "keywords": ["--keywords", "5"]}
+ENGINES = {"python": ["--engine", "python"], "spark": ["--engine", "spark"]}
 
 
 def write_titles(data: Path, count: int, path: Path) -> None:
@@ -31,13 +33,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--titles", type=int, default=1_000_000)
-    parser.add_argument("--only", nargs="+", choices=[*FLAGS, "peer"], default=[*FLAGS, "peer"])
+    parser.add_argument("--only", nargs="+", choices=[*FLAGS, *ENGINES, "peer"], default=[*FLAGS, "peer"])
     parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         titles, out = Path(folder, "titles.tsv"), Path(folder, "out")
         write_titles(options.data, options.titles, titles)
-        commands = {name: [*INTERESTS, "tfidf", titles, "--out", out, *flags] for name, flags in FLAGS.items()}
+        commands = {
+            name: [*INTERESTS, "tfidf", titles, "--out", out, *flags] for name, flags in (FLAGS | ENGINES).items()
+        }
         commands["peer"] = [sys.executable, PEER, titles, out]
         compare(f"{options.titles:,} titles", {name: commands[name] for name in options.only}, options.repeats)
 

@@ -1,6 +1,8 @@
 """`interests train` against the textbook Spark job and fastText, each timed as a whole process.
 
 python benchmarks/train.py --data DIR [--titles 1000000] [--split 10] [--only interests fasttext]
+
+`--only python spark` times `interests train` on each of its engines.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from whole_process import INTERESTS, compare
 
 PEERS = Path(__file__).with_name("peers") / "models.py"
 NAMES = ("interests", "fasttext", "textbook")
+FLAGS = {"interests": [], "python": ["--engine", "python"], "spark": ["--engine", "spark"]}
 
 
 def main():
@@ -21,7 +24,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--titles", type=int, help="Make this many. By default, nlpcc2017's own 27,000.")
     parser.add_argument("--split", type=int, default=1, help="Split each of the 18 categories into this many.")
-    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--only", nargs="+", choices=sorted({*NAMES, *FLAGS}), default=NAMES)
     parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -34,8 +37,8 @@ def main():
             rows = rows.with_columns(label=pl.format("{}{}", "label", part))
             rows.write_csv(titles := Path(folder, "split.tsv"), separator="\t", quote_style="never")
         commands = {name: [sys.executable, PEERS, name, titles, Path(folder, name)] for name in options.only}
-        if "interests" in commands:
-            commands["interests"] = [*INTERESTS, "train", titles, "--model", Path(folder, "interests")]
+        for name in commands.keys() & FLAGS.keys():
+            commands[name] = [*INTERESTS, "train", titles, "--model", Path(folder, name), *FLAGS[name]]
         compare(f"{len(rows):,} titles in {rows['label'].n_unique()} categories", commands, options.repeats)
 
 

@@ -11,7 +11,6 @@ versions/NAME/about.json   written last: a version without it is incomplete, and
 import hashlib
 import logging
 import re
-import time
 from datetime import UTC, datetime
 
 import msgspec
@@ -50,9 +49,6 @@ class ModelFolder:
     def active_version(self) -> str | None:
         """The version that the folder's pointer names."""
         pointer = self._folder.read("current")
-        if pointer is None:  # HDFS cannot rename over a file, so its client first deletes the old one.
-            time.sleep(0.2)
-            pointer = self._folder.read("current")
         return None if pointer is None else pointer.decode(errors="replace").strip()
 
     def load(self, version: str | None = None) -> Model:

@@ -9,7 +9,7 @@ from interests.flags import ModelPath
 from interests.model.linear import Model
 from interests.model.versions import VERSION_NAME, ModelFolder
 
-app = App(name="model", help="List model versions, compare two, or switch to one.")
+app = App(name="model", help="List model versions, compare two, or switch to one.", version_flags=())
 
 
 @app.command(name="list")

@@ -29,7 +29,9 @@ COUNT = Role(
         "次数 频次 频率 搜索次数 搜索量 月搜索量 搜索指数 数量 词频 次數",
     ),
 )
-_NOT_TEXT_OR_LABEL = Role("other", (f"id index indexid no 序号 编号 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",))
+_NOT_TEXT_OR_LABEL = Role(
+    "other", (f"id index indexid no pinyin 序号 编号 拼音 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",)
+)
 
 log = logging.getLogger(__name__)
 

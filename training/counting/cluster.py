@@ -25,10 +25,6 @@ def start_engine(name: str, engine: Engine | None, *corpora: Corpus | None) -> A
     return start_workers(name, engine, [file for corpus in corpora if corpus for file in corpus.files])
 
 
-def spark_context(name: str) -> AbstractContextManager[Workers]:
-    return start_engine(name, "spark")
-
-
 def tally_corpus(workers: Workers, corpus: Corpus, features: Features, sample_rows: int) -> Tally:
     task = functools.partial(tally, features=features, sample_rows=sample_rows)
     return corpus.reduce(workers, task, operator.add)

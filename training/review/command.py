@@ -7,7 +7,7 @@ import polars as pl
 
 from interests.errors import UserError
 from interests.flags import ModelPath
-from interests.model.linear import Model, check_confidence
+from interests.model.linear import check_confidence
 from interests.model.versions import ModelFolder
 from training.corpus.discovery import find_searches
 from training.corpus.sheet import NO_CATEGORY
@@ -20,7 +20,7 @@ from training.review.summary import show_review
 from training.review.traffic import read_traffic
 
 MAX_ROWS = 100_000
-OTHER_NAMES = ("其他", "其它", "other", "Other")
+OTHER_NAMES = {NO_CATEGORY, "其他", "其它", "other", "Other"}
 
 log = logging.getLogger(__name__)
 
@@ -67,14 +67,16 @@ def review(
     if file:
         file.read()  # Refuses another kind of file before the log is read.
     loaded = ModelFolder(model).load()
-    choices = _choices(loaded)
+    # The sheet has one name for no category, which `train` excludes with no flag.
+    none = dict.fromkeys(loaded.excluded & OTHER_NAMES, NO_CATEGORY)
+    choices = [*(name for name in loaded.categories if name not in none), NO_CATEGORY]
     if llm:
         from training.review.llm import Endpoint
 
         endpoint = Endpoint(llm, llm_model, choices)
 
     traffic = read_traffic(find_searches(logs, query_column, encoding))
-    queries = with_answers(traffic.queries, loaded, min_confidence)
+    queries = with_answers(traffic.queries, loaded, min_confidence).with_columns(pl.col("guess").replace(none))
     show_review(traffic, queries, loaded)
     print()
     if not file:
@@ -97,7 +99,7 @@ def review(
     if found := estimate(loaded, sheet, min_confidence):
         print(found.describe())
     if labelled < len(sheet):
-        print(f"Fill in the label column from the top: a category, {choices[-1]}, or ok where the guess is right.")
+        print(f"Fill in the label column from the top: a category, {NO_CATEGORY}, or ok where the guess is right.")
     print(f"Give {file.path} to `interests train` with your other files, and to `interests evaluate`.")
 
 
@@ -116,9 +118,3 @@ def _prepare(file: SheetFile, journal: Journal, queries: pl.DataFrame, size: int
         file.write(sheet, choices)
     journal.remove()
     return sheet
-
-
-def _choices(model: Model) -> list[str]:
-    """The labels on offer. The last is for a query of no category: the model's own, if it has one."""
-    none = next((name for name in OTHER_NAMES if name in model.excluded), NO_CATEGORY)
-    return [*(name for name in model.categories if name != none), none]

@@ -25,14 +25,14 @@ class Estimate(msgspec.Struct, frozen=True):
     """Half the width of a 95% interval."""
     test_rows: int
     counted_share: float
-    """The share of the searches whose query is a labelled training row. The test rows stand for all the others."""
+    """The share of the searches whose query recurs and is a labelled training row. Test rows stand for the rest."""
 
     def describe(self) -> str:
         return (
-            f"On all of the log's searches: precision {self.precision:.3f} ± {self.precision_margin:.3f}, "
+            f"On traffic like the log's: precision {self.precision:.3f} ± {self.precision_margin:.3f}, "
             f"recall {self.recall:.3f} ± {self.recall_margin:.3f}.\n"
-            f"Labelled training rows make {self.counted_share:.0%} of the searches, and {self.test_rows:,} test rows "
-            "stand for the others."
+            f"Repeated queries labelled for training make {self.counted_share:.0%} of it, and {self.test_rows:,} test "
+            "rows stand for the rest."
         )
 
 
@@ -50,21 +50,28 @@ def estimate(model: Model, sheet: pl.DataFrame, min_confidence: float | None = N
     Leaving the commonest queries out of training to test on them would spoil the model, and leaving them out of the
     estimate would ignore much of the traffic. None if too few test rows are labelled.
     """
-    labelled = sheet.drop_nulls("label").with_columns(number("share")).filter(pl.col("share") > 0)
+    # A query that was searched once may never come again, so having learnt its label proves nothing.
+    counts = (pl.col("part") == TEST) | (number("count") > 1)
+    labelled = sheet.drop_nulls("label").with_columns(number("share")).filter(counts, pl.col("share") > 0)
     rows = with_answers(labelled, model, min_confidence)
-    is_test, shares = (rows["part"] == TEST).to_numpy(), rows["share"].to_numpy()
-    tested = int(is_test.sum())
+    is_test, shares, outcomes = (rows["part"] == TEST).to_numpy(), rows["share"].to_numpy(), _outcomes(model, rows)
+    tested, counted = int(is_test.sum()), min(float(shares[~is_test].sum()), 1)
     if tested < FEWEST_TEST_ROWS:
         return None
-    outcomes = _outcomes(model, rows) * shares[:, None]
-    counted = min(shares[~is_test].sum(), 1)
-    # The first draw is the test rows as they are. The others are a Bayesian bootstrap of them.
-    draws = np.vstack([np.ones(tested), np.random.default_rng(0).exponential(size=(RESAMPLES, tested))])
-    scale = (1 - counted) / (draws @ shares[is_test])
-    right, answered, answerable = (outcomes[~is_test].sum(axis=0) + scale[:, None] * (draws @ outcomes[is_test])).T
+    # The first draw is the test rows as they are, and the others are a Bayesian bootstrap. Its prior is a right answer,
+    # a wrong one and a miss, so that a few rows which are all right do not give a margin of 0.
+    sample = np.vstack([outcomes[is_test], [(1, 1, 1), (0, 1, 1), (0, 0, 1)]])
+    draws = np.random.default_rng(0).exponential(size=(RESAMPLES, len(sample)))
+    draws[0] = np.arange(len(sample)) < tested
+    draws *= np.append(shares[is_test], [np.median(shares[is_test])] * 3)
+    others = (1 - counted) * (draws @ sample) / draws.sum(axis=1, keepdims=True)
+    right, answered, answerable = (shares[~is_test] @ outcomes[~is_test] + others).T
     precision, recall = right / np.maximum(answered, 1e-9), right / np.maximum(answerable, 1e-9)
-    figures = precision[0], recall[0], 1.96 * precision.std(), 1.96 * recall.std()
-    return Estimate(*map(float, figures), tested, float(counted))  # type: ignore[call-arg, arg-type]
+    return Estimate(float(precision[0]), float(recall[0]), _margin(precision), _margin(recall), tested, counted)
+
+
+def _margin(draws: np.ndarray) -> float:
+    return float(np.quantile(abs(draws - draws[0]), 0.95))
 
 
 def _outcomes(model: Model, rows: pl.DataFrame) -> np.ndarray:

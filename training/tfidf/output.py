@@ -10,6 +10,7 @@ from typing import IO
 import fsspec
 
 from interests.errors import UserError
+from interests.files.folder import make_folder
 from interests.files.paths import full_url, reaching
 
 COPY_BYTES = 8 << 20
@@ -23,7 +24,7 @@ class Parts:
     def writer(self, number: int) -> Iterator[IO[bytes]]:
         """A part appears only when it is whole, so a retried or speculative task does no harm."""
         filesystem, folder = fsspec.url_to_fs(self.url)
-        filesystem.makedirs(folder, exist_ok=True)
+        make_folder(filesystem, folder)
         attempt = f"{folder}/{number}-{uuid.uuid4().hex}"
         with filesystem.open(attempt, "wb") as stream:
             yield stream
@@ -36,7 +37,7 @@ class Output:
     def __init__(self, url: str) -> None:
         with reaching(url):
             self._filesystem, self._folder = fsspec.url_to_fs(url)
-            self._filesystem.makedirs(self._folder, exist_ok=True)
+            make_folder(self._filesystem, self._folder)
         self.url = full_url(url, self._filesystem, self._folder)
 
     def write(self, name: str, data: bytes) -> None:

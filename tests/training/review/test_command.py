@@ -93,7 +93,7 @@ def test_training_on_the_sheet_leaves_its_test_rows_to_evaluate(model, log, tmp_
     capsys.readouterr()
     evaluate(str(path), model=model)
     # It answers 猫粮 and 轮胎 rightly and misses 仓鼠: 945 of 1,395 searches.
-    assert re.search(r"precision 1\.000 ± 0\.000, recall 0\.677", capsys.readouterr().out)
+    assert re.search(r"precision 1\.000 ± 0\.0[1-9]\d, recall 0\.677", capsys.readouterr().out)
     train(str(path), model=str(tmp_path / "better"))
     assert answers(ModelFolder(tmp_path / "better").load(), ["仓鼠", "天气"]) == ["萌宠", None]
 

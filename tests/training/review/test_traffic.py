@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from interests.model.versions import ModelFolder
+from tests.models import fit
 from training.corpus.discovery import find_searches
 from training.review import traffic
 from training.review.answers import with_answers
@@ -66,3 +67,10 @@ def test_the_estimate_is_unbiased_and_its_margin_holds_the_truth(tmp_path, model
         inside += [abs(errors[-1][0]) <= found.precision_margin, abs(errors[-1][1]) <= found.recall_margin]
     assert np.abs(np.mean(errors, axis=0)).max() < 0.015
     assert np.mean(inside) >= 0.85
+
+
+def test_learning_by_heart_the_queries_that_came_once_does_not_raise_the_estimate(tmp_path, model):
+    queries = read(tmp_path, "".join(f"{chr(0xAC00 + n) * 2}\n" for n in range(100))).queries
+    sheet = select(with_answers(queries, ModelFolder(model).load()), 100).with_columns(label=pl.lit("萌宠"))
+    taught = fit(keywords=[("汽车", "轮胎"), *(("萌宠", query) for query in sheet.filter(part="train")["query"])]).model
+    assert estimate(taught, sheet).recall == 0
