@@ -12,6 +12,7 @@ from interests.model.features import PLAIN_SIZE, Features
 from interests.model.text import Segmenter, phrases, segmenter_version
 
 MAX_WORD_CHARACTERS = 40
+LATIN_LETTERS = 4
 SENTENCE_CHARACTERS = 16
 MAX_WORD_FILE_BYTES = 64 << 20
 
@@ -35,8 +36,9 @@ class TermSettings:
         segmenter_version(self.segmenter)
         spelt = list if self.plain else phrases
         listed = set(spelt(keywords))
-        # A Latin word is cut whole anyway, and in the dictionary it would cut others: ai would break up baidu.
-        wanted = {word for word in listed if not (word.isascii() and word.isalnum())}
+        # A Latin word is cut whole anyway, and in the dictionary it cuts others: ai would break up baidu. Only Chinese
+        # searches, which run brands and models together as in vivox7, gain by that, and only from longer words.
+        wanted = {w for w in listed if not (w.isascii() and w.isalnum()) or (searches and len(w) >= LATIN_LETTERS)}
         wanted |= set(spelt(_words(self.user_words, encoding)))
         stopped = set(spelt(_words(self.stop_words, encoding)))
         words = tuple(sorted(word for word in wanted | stopped if 1 < len(word) <= MAX_WORD_CHARACTERS))

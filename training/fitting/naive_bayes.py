@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from interests.model.scoring import best
 from training.counting.counts import Counts, Estimator
 
 TINY = 1e-4  # Less mass than any document gives a term: what rounding leaves when documents are taken out.
@@ -25,9 +26,17 @@ def multinomial(counts: Counts, smoothing: float) -> np.ndarray:
 
 def balanced(counts: Counts, smoothing: float) -> np.ndarray:
     """Multinomial, with every category scaled to the same mass, so that a small one is not smoothed away."""
-    scale = counts.mass.mean() / (counts.mass + TINY)
-    scale = np.where(counts.sizes > 0, scale, np.minimum(scale, MAX_LIST_SCALE))
-    return _seen(counts, np.log(counts.sums * scale + smoothing))
+    return _seen(counts, np.log(_balanced_sums(counts) + smoothing))
+
+
+def telling(counts: Counts, smoothing: float) -> np.ndarray:
+    """Balanced, with each term weighed by the square of the share that its best category has of it.
+
+    A search is decided by its one telling word, and several vague ones should not outvote that.
+    """
+    sums = _balanced_sums(counts)
+    shares = best(sums)[1] / (np.einsum("ij->i", sums) + 1)
+    return _seen(counts, np.log(sums + smoothing)) * (shares * shares)[:, None]
 
 
 def complement(counts: Counts, smoothing: float) -> np.ndarray:
@@ -46,6 +55,11 @@ def centred(weights: np.ndarray) -> np.ndarray:
     return weights - (np.einsum("ij->i", weights) / weights.shape[1])[:, None]
 
 
+def _balanced_sums(counts: Counts) -> np.ndarray:
+    scale = counts.mass.mean() / (counts.mass + TINY)
+    return counts.sums * np.where(counts.sizes > 0, scale, np.minimum(scale, MAX_LIST_SCALE))
+
+
 def _seen(counts: Counts, weights: np.ndarray) -> np.ndarray:
     return centred(weights) * (counts.totals > TINY)
 
@@ -55,6 +69,7 @@ VARIANTS: dict[str, Estimator] = {
     "multinomial, smoothing 1": partial(multinomial, smoothing=1),
     "balanced, smoothing 0.01": partial(balanced, smoothing=0.01),
     "balanced, smoothing 0.1": partial(balanced, smoothing=0.1),
+    "telling, smoothing 0.1": partial(telling, smoothing=0.1),
     "complement, smoothing 0.3": partial(complement, smoothing=0.3),
     "complement, smoothing 3": partial(complement, smoothing=3),
     "prior": prior,
