@@ -32,6 +32,7 @@ from tests.models import count, fit
 SETS = ("thucnews", "nlpcc2017", "tnews", "smp2017", "agnews")
 FEW = 20
 DRAWS = 3
+STARTER_PRECISION = 0.88  # Above what labelled searches are held to, since a user's traffic will differ from these.
 STUDIED_ROWS = 15_000  # The starter's words were chosen with the misses in these first rows of train.tsv in view.
 # The nlpcc2017 classes that the starter covers, and the starter categories that count as right for each.
 COVERED = {
@@ -130,7 +131,7 @@ def tune_starter(options):
     folds = Folds(tally.sample, 1)
     data = dataclasses.replace(data, folds=folds, probes=Probes.of(folds, data.axes, ()))
     _, held_out, tuning = base_mixture(data, Start(UNTUNED, Calibration(length_power=0.7)))
-    least = precise(tuning.probabilities(held_out), held_out.kinds, held_out.columns, data.excluded)
+    least = precise(tuning.probabilities(held_out), held_out, data.excluded, STARTER_PRECISION)
     settings = {
         "mix": {name: round(weight, 3) for name, weight in tuning.mix.items()},
         "calibration": {name: round(value, 3) for name, value in msgspec.structs.asdict(tuning.calibration).items()},

@@ -28,6 +28,7 @@ def with_categories(
 ) -> DataFrame:
     """Add `category` (null where the model abstains), the best category's `probability`, and `abstained`.
 
+    Where the model is sure of a parent alone, `category` is that parent.
     The folder's current version is read once, on the driver. A null text abstains. `prefix` goes before the new names.
     """
     added = [T.StructField(prefix + name, kind) for name, kind in _ADDED]
@@ -48,8 +49,8 @@ def _score(
         distinct = texts.dictionary_encode()
         # Spark lets a string hold any bytes.
         queries = [text.decode(errors="replace") for text in distinct.dictionary.to_pylist()]
-        probabilities, abstained = model.score(queries, min_confidence)
-        columns, confidence = best(probabilities)
-        categories = pa.array(model.categories).take(pa.array(columns, mask=abstained))
+        probabilities, answers, _ = model.decide(queries, min_confidence)
+        abstained, confidence = answers < 0, best(model.taxonomy.without_excluded(probabilities))[1]
+        categories = pa.array(model.taxonomy.names).take(pa.array(answers, mask=abstained))
         added = [values.take(distinct.indices) for values in (categories, pa.array(confidence), pa.array(abstained))]
         yield pa.RecordBatch.from_arrays([*kept, *added], [*batch.schema.names[:-1], *names])

@@ -80,7 +80,7 @@ def fit(
     start = start or _default_start(data)
     mixture, before = base_mixture(data, start), None
     if texts and unlabelled:
-        before = _model(data, mixture, _threshold(data, mixture, start))
+        before = _model(data, mixture, start)
         mixture = _with_unlabelled(data, mixture, start, before, texts, unlabelled)
     if refine and not data.validated:
         log.warning("Not refined: that takes %d labelled documents, of most categories, to validate on.", MIN_HELD_OUT)
@@ -90,7 +90,7 @@ def fit(
         # Where documents come in groups of similar texts, held-out rows flatter a machine, which then displaces Naive
         # Bayes. Loss is about quadratic in the mix, so half the step keeps 3/4 of a true gain and 1/4 of such harm.
         mixture = refined._replace(tuning=mixture.tuning.halfway_to(refined.tuning))
-    model, documents = _model(data, mixture, _threshold(data, mixture, start)), data.folds.documents
+    model, documents = _model(data, mixture, start), data.folds.documents
     probabilities = mixture.tuning.probabilities(mixture.held_out)[: len(documents)]
     unknown, sample = mixture.held_out.known[: len(documents)] == 0, unlabelled.sample if unlabelled else None
     return Fit(model, mixture.tuning.mix, documents, probabilities, unknown, before, sample)
@@ -110,7 +110,7 @@ def base_mixture(data: Prepared, start: Start) -> Mixture:
     if not data.lists or not len(data.folds.documents) or data.validated:
         return mixture
     # The starter's examples already teach every category the everyday words of searches.
-    alike = len(data.listed_columns) > len(data.lists.words) and Kind.QUERY not in held_out.kinds
+    alike = data.has_examples and Kind.QUERY not in held_out.kinds
     return mixture if alike else _with_handicap(data, mixture)
 
 
@@ -170,7 +170,7 @@ def _with_unlabelled(
             return weights[wanted.rows]
         # A teacher passes its labels on through the texts, so each fold needs a teacher that never saw it.
         rest = data.folds.without(wanted.fold, data.counts, data.axes)
-        teacher = _model(data, mixture, seed.min_confidence, rest)
+        teacher = _model(data, mixture, start, rest)
         return self_training.self_train(self_training.local(sample), sample, teacher, share, rest, data.axes)[
             wanted.rows
         ]
@@ -184,17 +184,7 @@ def _with_unlabelled(
     return Mixture(estimators, hold_out(data.probes, data.folds, data.counts, data.axes, estimators), tuning)
 
 
-def _threshold(data: Prepared, mixture: Mixture, start: Start) -> float:
-    probabilities, kinds = mixture.tuning.probabilities(mixture.held_out), mixture.held_out.kinds
-    least = start.min_confidence or threshold.least_threshold(len(data.axes.categories))
-    if not start.min_confidence or not data.excluded.any():
-        least = max(least, threshold.silent_on_noise(probabilities, kinds, data.excluded))
-    if data.validated:
-        least = max(least, threshold.precise(probabilities, kinds, mixture.held_out.columns, data.excluded))
-    return least
-
-
-def _model(data: Prepared, mixture: Mixture, min_confidence: float, counts: Counts | None = None) -> Model:
+def _model(data: Prepared, mixture: Mixture, start: Start, counts: Counts | None = None) -> Model:
     counts, tuning = counts or data.counts, mixture.tuning
     weights = np.zeros(data.axes.shape, np.float32)
     step = BLOCK_WEIGHTS // len(data.axes.categories)
@@ -202,7 +192,8 @@ def _model(data: Prepared, mixture: Mixture, min_confidence: float, counts: Coun
         block = counts.take(slice(first, first + step))
         for name, weight in tuning.mix.items():
             weights[first : first + step] += weight * mixture.estimators[name](block)
-    header = _header(data.axes, tuning.calibration, min_confidence)
+    least = threshold.choose(data, mixture.held_out, tuning.probabilities(mixture.held_out), start.min_confidence)
+    header = _header(data.axes, tuning.calibration, least)
     return Model(header, data.axes.buckets, counts.idf, weights, tuning.bias, data.signatures, *data.exact)
 
 

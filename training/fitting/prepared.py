@@ -37,6 +37,10 @@ class Prepared:
     exact: tuple[np.ndarray, np.ndarray]
 
     @property
+    def has_examples(self) -> bool:
+        return len(self.listed_columns) > len(self.lists.words if self.lists else ())
+
+    @property
     def validated(self) -> bool:
         """Whether held-out documents can choose the model's settings."""
         return len(self.folds.documents) >= MIN_HELD_OUT and np.mean(self.counts.sizes > 0).item() >= MIN_COVERED

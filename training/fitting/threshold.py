@@ -3,13 +3,34 @@
 import numpy as np
 
 from interests.model.scoring import best
-from training.fitting.holdout import Kind
+from training.fitting.holdout import HeldOut, Kind
+from training.fitting.prepared import Prepared
 
-SEARCH_PRECISION = 0.86
+SEARCH_PRECISION = 0.85  # Against one label a search. Some of the other answers are as right as the label.
 STRETCH_PRECISION = 0.8  # Lower, as a stretch cut from a document often lacks the words that earned its label.
 NOISE_ANSWERED = 0.05
 MIN_PROBES = 200
 MAX_THRESHOLD = 0.95
+TRUSTED_SEARCHES = 3_000  # With this many labelled searches, the precision they show counts as much as the default.
+
+
+def choose(data: Prepared, held_out: HeldOut, probabilities: np.ndarray, default: float) -> float:
+    """`default` is the threshold that goes with keyword lists, or 0."""
+    categories, from_documents = len(data.axes.categories), Kind.QUERY in held_out.kinds
+    least = default or least_threshold(categories)
+    if data.validated and not from_documents and data.counts.sizes[data.excluded].any():
+        # These searches include some of no category, so they show the real precision, and may lower the threshold.
+        trust = 1 / (1 + TRUSTED_SEARCHES / data.counts.sizes.sum())
+        wanted = max(
+            precise(probabilities, held_out, data.excluded, SEARCH_PRECISION), least_threshold(categories, 0.4)
+        )
+        return _rounded(max(wanted, trust * wanted + (1 - trust) * least))
+    if not data.has_examples:  # Noise made of the starter's keywords is no match for its real searches of no category.
+        least = max(least, _silent_on_noise(probabilities[held_out.kinds == Kind.NOISE], data.excluded))
+    if data.validated:
+        precision = STRETCH_PRECISION if from_documents else SEARCH_PRECISION
+        least = max(least, precise(probabilities, held_out, data.excluded, precision))
+    return least
 
 
 def least_threshold(categories: int, sureness: float = 0.5) -> float:
@@ -17,17 +38,17 @@ def least_threshold(categories: int, sureness: float = 0.5) -> float:
     return round(sureness + (1 - sureness) / categories, 2)
 
 
-def silent_on_noise(probabilities: np.ndarray, kinds: np.ndarray, excluded: np.ndarray) -> float:
+def _silent_on_noise(probabilities: np.ndarray, excluded: np.ndarray) -> float:
     """The least threshold at which hardly any noise is answered."""
-    confidence = _answers(probabilities[kinds == Kind.NOISE], excluded)[1]
+    confidence = _answers(probabilities, excluded)[1]
     return _rounded(np.quantile(confidence, 1 - NOISE_ANSWERED)) if len(confidence) >= MIN_PROBES else 0
 
 
-def precise(probabilities: np.ndarray, kinds: np.ndarray, truth: np.ndarray, excluded: np.ndarray) -> float:
-    """The least threshold at which held-out searches, or else stretches of longer documents, are answered well."""
+def precise(probabilities: np.ndarray, held_out: HeldOut, excluded: np.ndarray, wanted: float) -> float:
+    """The least threshold at which held-out searches, or else stretches of longer documents, reach that precision."""
     columns, confidence = _answers(probabilities, excluded)
-    kind, wanted = (Kind.QUERY, STRETCH_PRECISION) if Kind.QUERY in kinds else (Kind.DOCUMENT, SEARCH_PRECISION)
-    rows = np.flatnonzero(kinds == kind)
+    kinds, truth = held_out.kinds, held_out.columns
+    rows = np.flatnonzero(kinds == (Kind.QUERY if Kind.QUERY in kinds else Kind.DOCUMENT))
     documents = confidence[(kinds == Kind.DOCUMENT) & ~excluded[truth]]
     if len(rows) < MIN_PROBES or not len(documents):
         return 0
