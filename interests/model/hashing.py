@@ -41,7 +41,7 @@ def to_buckets(hashes: np.ndarray, size: int) -> np.ndarray:
 
 
 def signatures(hashes: np.ndarray) -> np.ndarray:
-    """The top 12 bits of each hash, which 2^20 buckets do not use, beside their complement.
+    """The top 12 bits of each hash, which 2^20 buckets leave unused, beside their complement.
 
     A bucket's signature is the OR of its terms'. A term with a bit outside it is none of them: that finds all but 1 in
     4,096 of the strangers in a bucket of one term, and 97% of those in a bucket of two.

@@ -13,6 +13,7 @@ from interests.model.text import Segmenter, phrases, segmenter_version
 
 MAX_WORD_CHARACTERS = 40
 LATIN_LETTERS = 4
+STARTER_SIZE = 2**22  # In 2^20 buckets, a sixth of the starter's terms would share theirs.
 SENTENCE_CHARACTERS = 16
 MAX_WORD_FILE_BYTES = 64 << 20
 
@@ -47,6 +48,8 @@ class TermSettings:
         features = Features(segmenter=self.segmenter, user_words=words, stop_words=frozenset(stopped))
         if self.plain:
             return msgspec.structs.replace(features, plain=True, size=PLAIN_SIZE)
+        if searches:
+            features = msgspec.structs.replace(features, size=STARTER_SIZE)
         # Lists hold no punctuation, so to them it would only make a text look unknown.
         return msgspec.structs.replace(features, punctuation=not keywords, punctuation_from=SENTENCE_CHARACTERS)
 

@@ -84,7 +84,7 @@ def fit(
         mixture = _with_unlabelled(data, mixture, start, before, texts, unlabelled)
     if refine and not data.validated:
         log.warning("Not refined: that takes %d labelled documents, of most categories, to validate on.", MIN_HELD_OUT)
-    elif refine or (refine is None and data.validated and refinement.is_quick(data)):
+    elif refine or (refine is None and data.validated and refinement.worth_trying(data)):
         log.info("Fitting support vector machines")
         refined = _with_tables(data, mixture, start, refinement.machines(data, thorough=bool(refine)))
         # Where documents come in groups of similar texts, held-out rows flatter a machine, which then displaces Naive

@@ -11,7 +11,7 @@ from training.counting.counts import Counts, Estimator
 from training.fitting.naive_bayes import balanced, centred
 from training.fitting.prepared import Prepared
 
-QUICK_WORK = 1.5e8  # Terms times categories: about 3 s of CPU for one fit.
+QUICK_WORK = 3e8  # Terms times categories times fits: about 8 s of CPU.
 
 
 class Machine(NamedTuple):
@@ -28,10 +28,14 @@ MACHINES = {
 }
 
 
-def is_quick(data: Prepared) -> bool:
-    """Whether the sample holds most of the documents, and a machine can be fitted to it in seconds."""
-    work = (data.sample.counts.nnz + data.listed.nnz) * len(data.axes.categories)
-    return work <= QUICK_WORK and data.sample.ceiling > 0.5
+def worth_trying(data: Prepared) -> bool:
+    """Whether a machine takes only seconds and is likely to gain.
+
+    It gains nothing from a small part of the corpus, nor from a few documents beside long lists.
+    """
+    documents, listed = data.sample.counts.nnz, data.listed.nnz
+    work = (documents + listed) * len(data.axes.categories) * (data.folds.total + 1)
+    return work <= QUICK_WORK and data.sample.ceiling > 0.5 and documents > listed / 4
 
 
 def machines(data: Prepared, thorough: bool) -> dict[str, Estimator]:
