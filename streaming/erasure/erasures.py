@@ -25,7 +25,7 @@ class Erasures:
     """After any error, open a new one."""
 
     def __init__(self, client: Any, keys: Keys, brokers: Brokers | None) -> None:
-        self._client, self._keys, self._brokers = client, keys, brokers
+        self._client, self._brokers = client, brokers
         self._prefix = Prefix(client, keys.prefix)
         self._known: dict[str, set[Erasure]] = {}
         self._logs: dict[str, ErasureLog] = {}
@@ -77,7 +77,7 @@ class Erasures:
         if ends or self._unapplied:
             store, records = writer.store, self._unapplied
             transaction = store.begin([partition.source for partition in self.partitions])
-            shards = store.owners([self._keys.user(erasure.user) for *_, erasure in records]).tolist()
+            shards = store.owners([writer.config.keys.user(erasure.user) for *_, erasure in records]).tolist()
             # A shard that applied an erasure long ago may since have let the tombstone expire and begun a new profile.
             applied = {
                 erasure

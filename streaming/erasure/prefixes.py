@@ -107,7 +107,8 @@ class Prefix:
         """Every other prefix in this Redis. This scans all keys, so it is done only for a new prefix or topic."""
         suffix = self._keys.metadata.removeprefix(self.name)
         keys = self._client.scan_iter(match=f"*{suffix}", count=10 * AT_ONCE, _type="hash")
-        return self._readable({key.decode(errors="replace").removesuffix(suffix) for key in keys} - {self.name})
+        names = {key.decode(errors="replace").removesuffix(suffix) for key in keys} - {self.name}
+        return self._readable(name for name in names if ":rebuild-" not in name)  # Those are a rebuild's drafts.
 
     def relate(self, other: "Prefix") -> None:
         self.metadata.put(RELATED + other.name, "")

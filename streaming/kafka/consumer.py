@@ -65,6 +65,7 @@ class Consumer:
     def __init__(self, brokers: Brokers, start_offsets: Mapping[Partition, int], options: Mapping[str, int]) -> None:
         self._brokers, self._options = brokers, options
         self._partitions, self._positions = list(start_offsets), list(start_offsets.values())
+        self._ends = list(self._positions)
         self._places = {
             (topic, partition.number): place
             for place, partition in enumerate(self._partitions)
@@ -122,6 +123,10 @@ class Consumer:
         """The offsets before which everything has been returned, or was aborted or a transaction's marker."""
         return dict(zip(self._partitions, self._positions, strict=True))
 
+    def backlog(self) -> int:
+        """How many committed offsets lie ahead, as far as the brokers' answers so far have shown."""
+        return sum(max(end - position, 0) for end, position in zip(self._ends, self._positions, strict=True))
+
     def close(self) -> None:
         self._connections.close()
         self._network.close()
@@ -163,28 +168,36 @@ class Consumer:
                 if fetch.is_done:
                     if fetch.failed():
                         raise fetch.exception
-                    self._responses.append(self._batches(leader, self._fetches.pop(leader).value))
+                    self._responses.append(self._batches(leader, self._answers(self._fetches.pop(leader).value)))
             if self._responses or time.monotonic() >= deadline:
                 return
 
-    def _batches(self, leader: int, response: Any) -> Iterator[tuple[int, Batch]]:
-        """Once they are all taken, asks the broker for more."""
+    def _answers(self, response: Any) -> dict[int, Any]:
+        """Each partition's part of a response, if none of them is an error."""
         if response.error_code:
             raise errors.for_code(response.error_code)()
         by_id = response.API_VERSION >= FETCH_BY_TOPIC_ID
         if not by_id:
             self._leaders()  # Asked after the reading: if the topic is still the same one, so were the records.
+        answers = {
+            self._places[topic.topic_id if by_id else topic.topic, answer.partition_index]: answer
+            for topic in response.responses
+            for answer in topic.partitions
+        }
+        for place, answer in answers.items():
+            if answer.error_code:
+                raise errors.for_code(answer.error_code)(f"{self._partitions[place]} at {self._positions[place]}")
+            self._ends[place] = answer.last_stable_offset
+        return answers
+
+    def _batches(self, leader: int, answers: dict[int, Any]) -> Iterator[tuple[int, Batch]]:
+        """Once they are all taken, asks the broker for more."""
         served = set()
-        for topic in response.responses:
-            for answer in topic.partitions:
-                place = self._places[topic.topic_id if by_id else topic.topic, answer.partition_index]
-                if answer.error_code:
-                    raise errors.for_code(answer.error_code)(f"{self._partitions[place]} at {self._positions[place]}")
-                if answer.records:
-                    aborted = [(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
-                    for batch in committed_batches(answer.records, aborted):
-                        served.add(place)
-                        yield place, batch
+        for place, answer in answers.items():
+            aborted = [(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
+            for batch in committed_batches(answer.records or b"", aborted):
+                served.add(place)
+                yield place, batch
         # A broker fills its response in the order asked, so those just served go last.
         self._led[leader].sort(key=served.__contains__)
         self._fetch(leader)

@@ -6,14 +6,17 @@ import pytest
 from kafka import KafkaAdminClient, KafkaProducer, errors
 
 from streaming.kafka.consumer import POLL_BYTES, open_consumer
+from tests.streaming.scenario import eventually
 
 
 def polls(brokers, starts, **options):
-    ends = brokers.latest(list(starts))
+    ends = brokers.log_end(list(starts))
     with closing(open_consumer(brokers, starts, options)) as consumer:
         for _ in range(2_000):
             yield consumer.poll(0.05)
-            if all(position >= ends[partition.source] for partition, position in consumer.positions().items()):
+            left = sum(ends[partition.source] - position for partition, position in consumer.positions().items())
+            assert consumer.backlog() == left or consumer.positions() == starts
+            if not left:
                 return
     pytest.fail("The consumer did not reach the end.")
 
@@ -47,7 +50,7 @@ def test_it_reads_what_kafka_pythons_consumer_does_from_any_offset_through_trans
             producer.abort_transaction() if turn >> number & 1 else producer.commit_transaction()
     for producer in producers:
         producer.close()
-    ends = brokers.log_end(partitions)
+    ends = eventually(lambda: brokers.latest(partitions) == (ends := brokers.log_end(partitions)) and ends)
     for start in (0, 3, 41):
         found = rows(brokers, dict.fromkeys(partitions, start), **options)
         for one in partitions:
