@@ -88,8 +88,6 @@ def cutter(segmenter: Segmenter, user_words: tuple[str, ...]) -> Callable[[str],
     else:
         import rjieba
 
-        if not user_words:  # Importing rjieba has loaded one dictionary, which nothing can change.
-            return rjieba.cut
         tokenizer = rjieba.Jieba()
         cut = tokenizer.cut
     for word in user_words:

@@ -33,7 +33,7 @@ LABELLED_WEIGHT = 2.0
 SPREAD = 3.0  # The standard deviation of a teacher's logits: soft enough for a wrong label to be revised.
 WARY_WEIGHT = 3.0
 # Where no documents can weigh them. Chosen on labelled searches, with lists of 20 to 500 keywords a category.
-SEED_WEIGHT, UNTUNED_WEIGHT = 0.85, 1.5
+SEED_WEIGHT, UNTUNED_WEIGHT = 0.9, 1.5
 
 Texts = Callable[[Callable[[Iterable[Counted]], Any]], Any]
 """Unlabelled term counts, wherever they are: applies a function to each share's batches and adds up the results."""
