@@ -32,6 +32,13 @@ FETCH_OPTIONS = {
 }
 FETCH_BY_TOPIC_ID = 13  # The version of the request, from Kafka 3.1, that names topics by id.
 NEWEST_FETCH = 16
+NO_SESSION, NEW_SESSION = -1, 0
+STALE_ROUTE = (
+    errors.NotLeaderForPartitionError,
+    errors.FetchSessionIdNotFoundError,
+    errors.InvalidFetchSessionEpochError,
+)
+RETRY_SECONDS = 0.05
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +64,7 @@ def open_consumer(
 
 
 class Consumer:
-    """Joins no group and has no thread. After any error, such as a leader's move, open a new one.
+    """Joins no group and has no thread. After any error, open a new one.
 
     Every record returned is from the topic with the partition's id, never from one recreated under its name.
     """
@@ -79,22 +86,25 @@ class Consumer:
         self._connections = KafkaConnectionManager(self._network, **config)
         self._led: dict[int, list[int]] = defaultdict(list)
         self._fetches: dict[int, Any] = {}
+        # In a session, by its id and next epoch, a request and its answer name only the partitions that changed.
+        self._sessions: dict[int, tuple[int, int]] = {}
         # Responses wait here still compressed, at most one from each broker.
         self._responses: deque[Iterator[tuple[int, Batch]]] = deque()
 
     def connect(self) -> None:
         self._connections.bootstrap(CONNECT_MS)
-        for place, leader in enumerate(self._leaders()):
-            self._led[leader].append(place)
-        for leader in self._led:
-            self._fetch(leader)
+        self._start_fetching()
 
     def poll(self, timeout: float) -> list[tuple[int, pa.RecordBatch]]:
         """Each partition's place in `start_offsets` and its next records: at most POLL_BYTES and one batch in all.
 
         Waits up to `timeout` seconds for a broker's answer.
         """
-        self._receive(time.monotonic() + timeout)
+        try:
+            self._receive(time.monotonic() + timeout)
+        except STALE_ROUTE:
+            time.sleep(RETRY_SECONDS)
+            self._start_fetching()
         before, taken, size = list(self._positions), [], 0
         while self._responses and size < POLL_BYTES:
             for place, batch in self._responses[0]:
@@ -137,10 +147,20 @@ class Consumer:
             raise errors.UnknownTopicIdError(f"{gone[0].topic} was recreated")
         return [described[partition]["leader_id"] for partition in self._partitions]
 
-    def _fetch(self, leader: int) -> None:
+    def _start_fetching(self) -> None:
+        """Afresh, from `positions`."""
+        for state in (self._led, self._fetches, self._sessions, self._responses):
+            state.clear()
+        for place, leader in enumerate(self._leaders()):
+            self._led[leader].append(place)
+        for leader, places in self._led.items():
+            self._fetch(leader, places)
+
+    def _fetch(self, leader: int, asked: list[int]) -> None:
+        session, epoch = self._sessions.get(leader, (0, NEW_SESSION if len(asked) > 1 else NO_SESSION))
         options, topic_type = self._options, FetchRequest.FetchTopic
         topics = []
-        for (name, topic_id), places in groupby(self._led[leader], key=lambda place: self._partitions[place][::2]):
+        for (name, topic_id), places in groupby(asked, key=lambda place: self._partitions[place][::2]):
             wanted = [
                 topic_type.FetchPartition(
                     partition=self._partitions[place].number,
@@ -156,6 +176,8 @@ class Consumer:
             min_bytes=options["fetch.min.bytes"],
             max_bytes=options["fetch.max.bytes"],
             isolation_level=IsolationLevel.READ_COMMITTED,
+            session_id=session,
+            session_epoch=epoch,
             topics=topics,
             max_version=NEWEST_FETCH,
         )
@@ -168,14 +190,19 @@ class Consumer:
                 if fetch.is_done:
                     if fetch.failed():
                         raise fetch.exception
-                    self._responses.append(self._batches(leader, self._answers(self._fetches.pop(leader).value)))
+                    self._responses.append(
+                        self._batches(leader, self._answers(leader, self._fetches.pop(leader).value))
+                    )
             if self._responses or time.monotonic() >= deadline:
                 return
 
-    def _answers(self, response: Any) -> dict[int, Any]:
+    def _answers(self, leader: int, response: Any) -> dict[int, Any]:
         """Each partition's part of a response, if none of them is an error."""
         if response.error_code:
             raise errors.for_code(response.error_code)()
+        _, epoch = self._sessions.pop(leader, (0, NEW_SESSION))
+        if response.session_id:
+            self._sessions[leader] = response.session_id, epoch % (2**31 - 1) + 1
         by_id = response.API_VERSION >= FETCH_BY_TOPIC_ID
         if not by_id:
             self._leaders()  # Asked after the reading: if the topic is still the same one, so were the records.
@@ -198,6 +225,6 @@ class Consumer:
             for batch in committed_batches(answer.records or b"", aborted):
                 served.add(place)
                 yield place, batch
-        # A broker fills its response in the order asked, so those just served go last.
+        # A broker fills its response in the order asked, so those just served go last. A session does that itself.
         self._led[leader].sort(key=served.__contains__)
-        self._fetch(leader)
+        self._fetch(leader, sorted(served) if leader in self._sessions else self._led[leader])

@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from interests.errors import UserError
 from interests.settings import KafkaSettings
 from streaming.erasure.log import SUFFIX, ErasureLog
-from streaming.kafka.brokers import KAFKA_ERRORS, Brokers
+from streaming.kafka.brokers import Brokers
 from streaming.kafka.consumer import open_consumer
 from streaming.local.broker import Broker
 from tests.streaming.scenario import eventually
@@ -84,12 +84,12 @@ def test_mirroring_follows_the_groups_coordinator(admin, brokers):
     assert admin.list_group_offsets("group")["group"][partition.address].offset == 2
 
 
-def test_the_consumer_reads_from_both_leaders_and_raises_when_one_moves(admin, brokers):
+def test_the_consumer_reads_from_both_leaders_and_follows_one_that_moves(admin, brokers):
     admin.create_topics({"spread": {"assignments": {0: [1], 1: [2]}}}, wait_for_metadata=True)
     brokers.write("spread", [{"value": b"", "partition": number} for number in (0, 1, 1)])
     with closing(open_consumer(brokers, dict.fromkeys(brokers.partitions(["spread"]), 0))) as consumer:
         eventually(lambda: (consumer.poll(1), list(consumer.positions().values()))[1] == [1, 2], seconds=60)
         move(admin, brokers, "spread")
-        with pytest.raises(KAFKA_ERRORS):
-            for _ in range(60):
-                consumer.poll(1)
+        brokers.write("spread", [{"value": b"moved", "partition": 0}])
+        [(place, records)] = next(filter(None, (consumer.poll(1) for _ in range(60))))
+        assert (place, records["value"].to_pylist()) == (0, [b"moved"])
