@@ -6,8 +6,11 @@ run the same functions, so they give the same result.
 
 import functools
 import logging
+import os
 import pickle
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -33,8 +36,6 @@ SMALL_BYTES = 256 << 20
 """Up to this size, Spark's start would be a noticeable part of the job."""
 BYTES_PER_PROCESS = 2 << 20
 """A process counts about this much text in the time that another one needs to start."""
-IDLE_SECONDS = 30
-"""A worker process exits when idle this long, so none outlives a killed job."""
 MAX_DIRECT_RESULTS = 8
 
 log = logging.getLogger(__name__)
@@ -132,7 +133,9 @@ class PythonWorkers:
         if self._processes > 1:
             # Not multiprocessing: a fork can deadlock Polars, and a spawn runs the caller's script again.
             threads = dict.fromkeys(ONE_THREAD, "1")
-            self._pool = loky.ProcessPoolExecutor(self._processes - 1, timeout=IDLE_SECONDS, env=threads)
+            self._pool = loky.ProcessPoolExecutor(
+                self._processes - 1, initializer=_exit_with, initargs=(os.getpid(),), env=threads
+            )
             stack.callback(self._pool.shutdown, kill_workers=True)
 
     def reduce(self, task: Callable[[Share], Result], shares: Sequence[Share], merge: Merge[Result]) -> Result:
@@ -154,6 +157,17 @@ class _CachedFiles:
     def reduce(self, task: Callable[[int, Iterable[Any]], Result], merge: Merge[Result]) -> Result:
         folder = self._folder
         return self._workers.reduce(lambda number: task(number, _load(folder, number)), range(self._shares), merge)
+
+
+def _exit_with(parent: int) -> None:
+    """If the job is killed, a worker would wait for ever to hand in its result."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _store(folder: Path, produce: Callable[[Share], Iterable[Any]], numbered: tuple[int, Share]) -> None:

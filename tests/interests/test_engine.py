@@ -1,5 +1,7 @@
 import operator
 import os
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -66,3 +68,21 @@ def test_a_large_input_uses_another_process_which_ends_with_the_job(monkeypatch,
     assert ours == os.getpid() != other
     assert not psutil.pid_exists(other)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_worker_does_not_outlive_a_killed_job():
+    job = """
+import os, time, loky
+from interests.engine import File, start_workers
+loky.cpu_count = lambda: 2
+def task(share):
+    if share:
+        print(os.getpid(), flush=True)
+    time.sleep(600)
+with start_workers("test", "python", [File("file:///a", 1 << 30)]) as workers:
+    workers.reduce(task, [0, 1], max)
+"""
+    with subprocess.Popen([sys.executable, "-c", job], stdout=subprocess.PIPE) as process:
+        assert int(process.stdout.readline()) != process.pid
+        process.kill()
+        process.communicate(timeout=60)  # The pipe closes once every process that inherited it has exited.

@@ -2,13 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from interests.errors import UserError
-from interests.files.detection import SUFFIXES, inspect
+from interests.files.columns import Role
+from interests.files.detection import SUFFIXES, Head, inspect
 from interests.files.paths import DamagedFile, File, expand, list_files
 from interests.files.problems import Problems
 from training.corpus import columns, dictionaries, vectors
@@ -23,6 +24,7 @@ PARALLEL_HEADS = 8
 FEWEST_KEYWORDS = 2
 """A file in a category's folder that holds fewer is a short document."""
 
+_RAW_LOG_LINE = re.compile(r"\d\d:\d\d:\d\d|\d(\.\d{1,3}){3}|[\da-f]{10}")  # A time, an IP address or a long id.
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(labels?|class(es)?|categories|stop_?words)\.txt", re.I)
 
 log = logging.getLogger(__name__)
@@ -69,34 +71,40 @@ def find_corpus(
 
 def find_unlabelled(paths: Sequence[str], settings: CorpusSettings) -> Corpus:
     """Text without labels: a line per text, or a table such as a search log."""
-    sources: list[Source] = []
-    for file in (file for files in _list(paths) for file in _without_notes(files)):
-        head = inspect(file, columns.unlabelled_roles(settings), settings.encoding)
+
+    def tables(head: Head) -> list[Source]:
         # In a plain text file, commas are more likely punctuation than separators.
-        tables = [
-            sampled
-            for sampled in head.layouts
-            if sampled.headed or sampled.table.separator in "\t" or file.name.suffix.lower() in SUFFIXES
-        ]
-        sources += [columns.unlabelled_table(sampled, settings) for sampled in tables]
-        if not tables and head.lines:
-            sources.append(UnlabelledLines(file, head.encoding))
-    if not sources:
-        raise UserError("The unlabelled files are empty.")
-    return Corpus(sources)
+        named = head.file.name.suffix.lower() in SUFFIXES
+        found = [sampled for sampled in head.layouts if named or sampled.headed or sampled.table.separator in "\t"]
+        return [columns.unlabelled_table(sampled, settings) for sampled in found]
+
+    return _tables_or_lines(paths, columns.unlabelled_roles(settings), settings.encoding, tables)
 
 
 def find_searches(paths: Sequence[str], query_column: str | None, encoding: str | None) -> Corpus:
-    """The queries of search logs, of tables of queries and counts, or of files with a query on each line."""
+    """Like `find_unlabelled`, but a row that may hold a user's id is never taken whole as a query."""
+
+    def tables(head: Head) -> list[Source]:
+        found = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
+        if not found and sum(bool(_RAW_LOG_LINE.search(line)) for line in head.lines) > len(head.lines) / 2:
+            raise UserError(
+                f"The lines of {head.file} hold times, addresses or ids, and have no columns. "
+                "Give a table with a query column, or a file with only a query on each line."
+            )
+        return [columns.search_table(sampled, query_column) for sampled in found]
+
+    return _tables_or_lines(paths, columns.search_roles(query_column), encoding, tables)
+
+
+def _tables_or_lines(
+    paths: Sequence[str], roles: Sequence[Role], encoding: str | None, tables: Callable[[Head], list[Source]]
+) -> Corpus:
     sources: list[Source] = []
     for file in (file for files in _list(paths) for file in _without_notes(files)):
-        head = inspect(file, columns.search_roles(query_column), encoding)
-        tables = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
-        sources += [columns.search_table(sampled, query_column) for sampled in tables]
-        if not tables and head.lines:
-            sources.append(UnlabelledLines(file, head.encoding))
+        head = inspect(file, roles, encoding)
+        sources += tables(head) or ([UnlabelledLines(file, head.encoding)] if head.lines else [])
     if not sources:
-        raise UserError("The log is empty.")
+        raise UserError(f"{', '.join(str(File(path, 0)) for path in paths[:5])}: the files are empty.")
     return Corpus(sources)
 
 
