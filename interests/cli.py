@@ -12,7 +12,7 @@ from typing import Annotated
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter, config
 
-from interests.errors import RetryableError, UserError
+from interests.errors import EngineError, RetryableError, UserError
 
 # name: (where it lives, the extra that it needs, its line in --help)
 COMMANDS = {
@@ -92,6 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         print(version("query-interests"))
         sys.exit(0)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrix products are tiny, and more threads only spin.
     app.config = []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in OWN_PACKAGES:
@@ -100,6 +101,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(app.meta(arguments, exit_on_error=False, print_error=False))
     except (UserError, RetryableError, CycloptsError) as error:
         message = str(error)
+    except EngineError as error:
+        logging.getLogger(__name__).error("The job cannot go on: %s", error)
+        sys.exit(1)
     except ImportError as error:
         missing = (error.name or getattr(error.__cause__, "name", None) or "").partition(".")[0]
         if not missing or missing in OWN_PACKAGES:

@@ -1,20 +1,22 @@
 """Read and erase profiles from Python. Needs no Spark, Java or NumPy."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from importlib.resources import files
 from typing import Self
 
 import msgspec
-from redis import RedisCluster
 
 from interests.profiles.connection import connect
 from interests.profiles.keys import Keys
 from interests.profiles.profile import TOMBSTONE_TTL_MS, Profile, epoch_ms, tombstone
 from interests.profiles.status import Status
+from interests.profiles.values import read_values, scan_users
 
 User = str | int
-KEYS_PER_COMMAND = 500  # More would keep other readers waiting.
+_FORGET = files("interests.profiles").joinpath("forget.lua").read_text()
+log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(Profile).decode
 
 
@@ -26,35 +28,30 @@ class Client:
         self._redis = connect(url, password)
 
     def get(self, user: User) -> Profile | None:
-        return _profile(self._redis.get(self._keys.user(user)))
+        return _profile(self._redis.mget([self._keys.user(user)])[0])  # GET would raise for a key of another type.
 
     def get_many(self, users: Iterable[User]) -> list[Profile | None]:
         """Profiles in the order asked, in one round trip to each shard."""
-        keys = [self._keys.user(user) for user in _several(users)]
-        pipeline = self._redis.pipeline(transaction=False)
-        if isinstance(self._redis, RedisCluster):
-            for key in keys:
-                pipeline.get(key)
-            return [_profile(value) for value in pipeline.execute()]
-        for start in range(0, len(keys), KEYS_PER_COMMAND):
-            pipeline.mget(keys[start : start + KEYS_PER_COMMAND])
-        return [_profile(value) for values in pipeline.execute() for value in values]
+        return list(map(_profile, read_values(self._redis, [self._keys.user(user) for user in _several(users)])))
 
-    def forget(self, users: Iterable[User]) -> None:
-        """Erase every search up to now. The stream copies that to Kafka within seconds, or at its next start."""
-        users = _several(users)
-        pipeline = self._redis.pipeline(transaction=False)
-        for user, profile in zip(users, self.get_many(users), strict=True):
-            # A producer's clock may run ahead of ours.
-            erased_at = max(epoch_ms(), profile.updated_at if profile else 0)
-            pipeline.sadd(self._keys.erasures, f"{erased_at}:{user}")
-            pipeline.set(self._keys.user(user), tombstone(erased_at), px=TOMBSTONE_TTL_MS)
-        pipeline.execute()
+    def forget(self, users: Iterable[User]) -> list[User]:
+        """Erase every search up to now, and return those of the users who had no profile.
+
+        The stream copies the erasure to Kafka within seconds, or at its next start.
+        """
+        users, rebuild = _several(users), self._redis.hget(self._keys.metadata, "rebuild")
+        profiles = self.get_many(users)
+        for user, profile in zip(users, profiles, strict=True):
+            erased_at = max(epoch_ms(), profile.updated_at if profile else 0)  # A producer's clock may run ahead.
+            self._redis.eval(_FORGET, 1, self._keys.erasures, f"{erased_at}:{user}")
+            for keys in [self._keys, self._keys.of_rebuild(rebuild.decode())] if rebuild else [self._keys]:
+                if not self._redis.eval(_FORGET, 1, keys.user(user), tombstone(erased_at), TOMBSTONE_TTL_MS):
+                    log.warning("The key %r holds no profile, so it is left as it is.", keys.user(user))
+        return [user for user, profile in zip(users, profiles, strict=True) if not profile]
 
     def scan(self) -> Iterator[list[tuple[str, Profile]]]:
         """Every profile, in small batches. As with SCAN, a user may come twice."""
-        keys = self._redis.scan_iter(match=f"{self._keys.users}*", count=KEYS_PER_COMMAND)
-        while users := [key.decode().removeprefix(self._keys.users) for key in islice(keys, KEYS_PER_COMMAND)]:
+        for users in scan_users(self._redis, self._keys):
             yield [(user, profile) for user, profile in zip(users, self.get_many(users), strict=True) if profile]
 
     def status(self) -> Status | None:
@@ -84,8 +81,8 @@ class AsyncClient:
     async def get_many(self, users: Iterable[User]) -> list[Profile | None]:
         return await asyncio.to_thread(self._client.get_many, users)
 
-    async def forget(self, users: Iterable[User]) -> None:
-        await asyncio.to_thread(self._client.forget, users)
+    async def forget(self, users: Iterable[User]) -> list[User]:
+        return await asyncio.to_thread(self._client.forget, users)
 
     async def status(self) -> Status | None:
         return await asyncio.to_thread(self._client.status)
@@ -98,7 +95,10 @@ class AsyncClient:
 
 
 def _profile(value: bytes | None) -> Profile | None:
-    profile = _decode(value) if value else None
+    try:
+        profile = _decode(value) if value else None
+    except (msgspec.DecodeError, UnicodeError, RecursionError):  # Another program's value.
+        return None
     return profile if profile and profile.searches else None
 
 

@@ -8,4 +8,6 @@ _Settings = TypeVar("_Settings")
 
 Flags = Annotated[_Settings, Parameter(name="*")]
 """Each field of this settings class is a flag, an `INTERESTS_*` variable and a TOML key."""
-ModelPath = Annotated[str, Parameter(help="The model folder: a local path, hdfs://… or s3://….")]
+ModelPath = Annotated[
+    str, Parameter(help="The model folder: a local path, hdfs://… or s3://…. DIR@VERSION names one version.")
+]

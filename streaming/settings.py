@@ -1,13 +1,15 @@
 """The stream job's settings."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from interests.errors import UserError
 from interests.flags import Flags, ModelPath
 from interests.settings import KafkaSettings, RedisSettings
-from streaming.events.parser import EventSettings
-from streaming.pipeline.writer import ProfileSettings
+from streaming.events.settings import EventSettings
+from streaming.pipeline.settings import ProfileSettings
 
+NewTopic = Literal["continue", "count"]
 _SPLITS = "it splits a partition between tasks, so searches could be applied out of order and dropped"
 _POSITION = "the job resumes where Redis stands"
 # Options of Spark's Kafka source, in lower case and by how they begin.
@@ -38,12 +40,14 @@ class StreamSettings:
     model: ModelPath
     topic: tuple[str, ...] = ("searches",)
     """The topic of searches. Repeat it, or put commas between several."""
-    checkpoint: str
+    checkpoint: str | None = None
     """A folder for the job's record of what Redis should hold: a local path, hdfs://… or s3://…."""
-    until_caught_up: bool = False
-    """Exit once everything that was in Kafka at the start is counted."""
+    engine: Literal["spark", "python"] = "spark"
+    """What reads Kafka: Spark, or a Python process for each core of this machine, which needs no Java."""
     accept_loss: bool = False
-    """Start although Kafka no longer holds some searches that the profiles lack."""
+    """Go on although some searches or erasures can no longer be read."""
+    new_topic: NewTopic | None = None
+    """For a topic that replaces one already read: `continue` after the records counted so far, or `count` them all."""
     dead_letter_topic: str | None = None
     """An existing topic that gets each rejected record, with its reason in a header."""
     group: str | None = None

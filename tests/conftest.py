@@ -91,5 +91,5 @@ def run():
 def pytest_terminal_summary(terminalreporter):
     if rows := getattr(sys.modules.get("tests.streaming.scenario"), "FAULT_TABLE", None):
         terminalreporter.section("faults")
-        for row in [("fault", "searches", "lost", "doubled"), ("---",) * 4, *rows]:
+        for row in [("fault", "engine", "searches", "lost", "doubled"), ("---",) * 5, *rows]:
             terminalreporter.line(f"| {' | '.join(map(str, row))} |")

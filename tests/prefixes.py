@@ -7,31 +7,32 @@ import pytest
 
 from interests.profiles.connection import connect
 from interests.profiles.keys import Keys
-from streaming.pipeline.writer import ProfileSettings, ProfileWriter, WriterConfig
+from interests.profiles.profile import epoch_ms
+from streaming.pipeline.settings import ProfileSettings
+from streaming.pipeline.writer import ProfileWriter, WriterConfig
 from streaming.store.metadata import Metadata
 from streaming.store.progress import Progress
-from streaming.store.transaction import Transaction
 from tests.reference import stored_profiles
 from tests.searches import small_model
 
 
 class Prefix:
-    """Profiles under a fresh prefix of a real Redis, written with no Spark or Kafka."""
+    """Written with no engine or Kafka."""
 
-    def __init__(self, url):
-        self.url, self.redis, self.keys = url, connect(url), Keys(uuid.uuid4().hex)
+    def __init__(self, url, name=None):
+        self.url, self.redis, self.keys = url, connect(url), Keys(name or uuid.uuid4().hex)
 
-    def writer(self, model, **settings):
-        lists = Metadata(self.redis, self.keys).category_lists(model.categories, model.excluded)
-        progress_keys = Progress(self.redis, self.keys).settle({}, {})
-        return ProfileWriter(
-            WriterConfig(model, lists, ProfileSettings(**settings), self.url, None, self.keys, progress_keys)
-        )
+    def writer(self, model, erased_at=None, **settings):
+        settings, metadata = ProfileSettings(**settings), Metadata(self.redis, self.keys)
+        metadata.open(settings.half_life_ms, {})
+        lists = metadata.category_lists(model.categories, model.excluded)
+        places = self.url, None, self.keys, Progress(self.redis, self.keys).settle({}, {})
+        return ProfileWriter(WriterConfig(model, lists, settings, *places, erased_at=erased_at or {}))
 
-    def apply(self, writer, searches, first_offset=0, source="one"):
-        rows = [(*search, 0, offset) for offset, search in enumerate(searches, first_offset)]
-        frame = pl.DataFrame(rows, ["user", "query", "time", "source", "offset"], orient="row").to_arrow()
-        return writer.apply(Transaction(writer.store), frame, [source])
+    def apply(self, writer, searches, first_offset=0, source="one", received=None):
+        rows = [(*search, received or epoch_ms(), 0, offset) for offset, search in enumerate(searches, first_offset)]
+        frame = pl.DataFrame(rows, ["user", "query", "time", "received", "source", "offset"], orient="row").to_arrow()
+        return writer.apply(writer.store.begin(), frame, [source])
 
     def stored(self):
         return stored_profiles(self.redis, self.keys.prefix)
@@ -39,7 +40,7 @@ class Prefix:
 
 @pytest.fixture(scope="session")
 def new_prefix(redis_server):
-    return lambda url=redis_server.url: Prefix(url)
+    return lambda url=redis_server.url, name=None: Prefix(url, name)
 
 
 @pytest.fixture

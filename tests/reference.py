@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 import pytest
 
 WEEK_MS = 7 * 86_400_000
+ROUNDING = 5e-4
+"""Each write rounds a share to 15 bits."""
 
 
 def expected_profiles(model, searches, min_confidence=None, half_life_ms=WEEK_MS, into=None):
@@ -29,17 +31,30 @@ def expected_profiles(model, searches, min_confidence=None, half_life_ms=WEEK_MS
     return profiles
 
 
-def assert_profile(stored, expected, top=5, min_share=0.01):
+def without_repeats(model, searches, previous=None, window=300):
+    """The searches of one source, in its order, less the repeats. `previous` carries on from an earlier call."""
+    probabilities, abstained = model.score([query for _, query, _ in searches])
+    previous, kept = {} if previous is None else previous, []
+    for (user, query, time), best, silent in zip(searches, probabilities.argmax(axis=1), abstained, strict=True):
+        text, category, seconds = previous.get(user, ("", None, 0))
+        alike = query.startswith(text) and model.categories[best] == category
+        if not silent:
+            kept += [] if alike and abs(time // 1000 - seconds) <= window else [(user, query, time)]
+            previous[user] = query, model.categories[best], time // 1000
+    return kept
+
+
+def assert_profile(stored, expected, top=5, min_share=0.01, error=ROUNDING):
     """`stored` is the JSON in Redis."""
     stored = json.loads(stored)
     weight = sum(expected["mass"].values())
     shares = {category: mass / weight for category, mass in expected["mass"].items()}
     assert (stored["searches"], stored["updated_at"]) == (expected["searches"], expected["updated_at"])
-    assert stored["weight"] == pytest.approx(weight, rel=1e-5, abs=1e-4)
+    assert stored["weight"] == pytest.approx(weight, rel=1e-4, abs=5e-4)
     scores = [interest["score"] for interest in stored["top"]]
-    assert scores == pytest.approx([shares[interest["category"]] for interest in stored["top"]], abs=1e-4)
-    assert scores == pytest.approx(sorted(shares.values(), reverse=True)[: len(scores)], abs=1e-4)
-    surely, perhaps = (sum(share >= min_share + margin for share in shares.values()) for margin in (1e-5, -1e-5))
+    assert scores == pytest.approx([shares[interest["category"]] for interest in stored["top"]], abs=error)
+    assert scores == pytest.approx(sorted(shares.values(), reverse=True)[: len(scores)], abs=error)
+    surely, perhaps = (sum(share >= min_share + margin for share in shares.values()) for margin in (error, -error))
     assert min(surely, top) <= len(scores) <= max(min(perhaps, top), 1)
 
 
@@ -62,7 +77,7 @@ def lost_and_doubled(stored, expected):
     return -sum(gap for gap in gaps if gap < 0), sum(gap for gap in gaps if gap > 0)
 
 
-def assert_profiles(stored, expected):
+def assert_profiles(stored, expected, **options):
     assert lost_and_doubled(stored, expected) == (0, 0)
     for user, value in stored.items():
-        assert_profile(value, expected[user])
+        assert_profile(value, expected[user], **options)

@@ -1,6 +1,7 @@
 """A small model, and seeded searches for it."""
 
 import json
+import time
 
 from tests.models import publish
 
@@ -14,6 +15,11 @@ WORDS = {
 }
 UNKNOWN = "zzqqxx"
 JUNE_2024 = 1_717_200_000_000
+DAY = 86_400_000
+
+
+def days_ago(days):
+    return int(time.time() * 1000 - days * DAY)
 
 
 def small_model(folder, words=WORDS, **options):

@@ -27,6 +27,11 @@ _FORMS = (
 )
 
 
+class _Cluster(RedisCluster):
+    def _record_error_metric(self, *_: Any, **__: Any) -> None:
+        """In redis-py 8 this raises AttributeError in place of the error from a slot that is on the move."""
+
+
 def connect(url: str, password: str | None = None, retries: int = 2) -> Any:
     """A `Redis` or a `RedisCluster`. Options after `?` are redis-py's, such as `ssl_ca_certs`."""
     parts = _split(url)
@@ -48,7 +53,7 @@ def connect(url: str, password: str | None = None, retries: int = 2) -> Any:
     options |= {"ssl": True} if parts["scheme"].lower() == "rediss" else {}
     try:
         if kind == "cluster":
-            return RedisCluster(startup_nodes=[ClusterNode(*node) for node in nodes], **options)
+            return _Cluster(startup_nodes=[ClusterNode(*node) for node in nodes], **options)
         if kind == "sentinel":
             own = {name: value for name, value in options.items() if name.startswith(("ssl", "socket_", "retry"))}
             own |= {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}

@@ -1,6 +1,6 @@
 """A user's profile as readers see it, and the tombstone that replaces an erased one."""
 
-import base64
+import secrets
 import time
 
 import msgspec
@@ -16,7 +16,7 @@ class Interest(msgspec.Struct, frozen=True):
     """The category's share of the user's decayed searches, from 0 to 1."""
 
 
-class Profile(msgspec.Struct, frozen=True):
+class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     v: int
     top: list[Interest]
     """Best first."""
@@ -28,6 +28,8 @@ class Profile(msgspec.Struct, frozen=True):
     """The newest search's time, in epoch milliseconds."""
     half_life_ms: int
     model: str
+    parents: list[Interest] = []
+    """Where categories have two levels: the totals of the first level, best first."""
 
     def weight_at(self, now_ms: int | None = None) -> float:
         """The decayed number of searches at a time; now, by default."""
@@ -36,11 +38,9 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 def tombstone(erased_at: int) -> bytes:
-    """An empty profile whose state refuses every search up to `erased_at`."""
-    no_list, padding, erasure_source, moment = bytes(4), bytes(4), bytes(6), erased_at.to_bytes(6, "little")
-    state = no_list + padding + erasure_source + moment + moment[:4]
+    """A profile of no searches, which refuses every search up to its `updated_at`. Its state is only a version."""
     empty = Profile(FORMAT, [], 0, 0.0, erased_at, DEFAULT_HALF_LIFE_MS, "")
-    return msgspec.json.encode(msgspec.structs.asdict(empty) | {"state": base64.b64encode(state).decode()})
+    return msgspec.json.encode(msgspec.to_builtins(empty) | {"state": bytes(4) + secrets.token_bytes(5)})
 
 
 def epoch_ms() -> int:

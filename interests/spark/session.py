@@ -44,6 +44,9 @@ def spark_context(name: str, extra: dict[str, str] | None = None, jars: Sequence
 @contextmanager
 def spark_session(name: str, kafka: bool = False) -> Iterator[SparkSession]:
     """With `kafka`, it has the connector that fits this Spark."""
+    if active := SparkSession.getActiveSession():  # Whoever started it also ends it.
+        yield active
+        return
     jars = installed_spark().connector() if kafka and not submitted() else []
     # SQL imports pandas, which takes over a second. That can pass while this thread waits for the JVM.
     threading.Thread(target=importlib.import_module, args=("pandas",)).start()

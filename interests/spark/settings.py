@@ -19,8 +19,8 @@ ALWAYS = {
     **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
 }
 STREAMING = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "2500",  # Their Python objects stay in the processor's cache.
-    # Unless this is off, Spark measures a batch after every row. Records are cut to size, which bounds it as well.
+    "spark.executor.killOnFatalError.depth": "0",  # A task that runs out of memory fails, and the JVM lives on.
+    # Unless this is off, Spark measures a batch after every row. The stream bounds it by its number of records.
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.streaming.pollingDelay": "5ms",
     "spark.sql.streaming.stopTimeout": "15s",

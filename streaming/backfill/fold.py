@@ -1,78 +1,72 @@
-"""The Spark batch: read the logs, bring each user's searches together, and count them."""
+"""The second pass: read the logs, bring each user's searches together, and count them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 
-import msgspec
+import numpy as np
 import polars as pl
 import pyarrow as pa
-from pyspark import Broadcast
-from pyspark.sql import SparkSession, Window
-from pyspark.sql import functions as F
 
-from streaming.backfill.summary import LogSummary, searches
-from streaming.events.parser import EventSettings
+from interests.files.problems import Problems
+from interests.profiles.profile import epoch_ms
 from streaming.events.search_log import SearchLog
-from streaming.pipeline.writer import ProfileWriter, WriterConfig
-from streaming.store.transaction import Transaction
+from streaming.events.settings import EventSettings
+from streaming.pipeline.worker import transient_errors_retried
+from streaming.pipeline.writer import CHUNK_ROWS, ProfileWriter, WriterConfig
+from streaming.store.cutoff import Cutoff
 
-SEARCHES = pa.schema({"user": pa.string(), "query": pa.string(), "time": pa.int64(), "source": pa.int32()})
+SEARCHES = pa.schema({"user": pa.string(), "source": pa.int32(), "time": pa.int64(), "query": pa.string()})
 
 
 @dataclass(frozen=True)
-class Job:
+class Fold:
     config: WriterConfig
     events: EventSettings
     logs: list[tuple[SearchLog, int]]
     """Each with its place in `sources`."""
     sources: list[str]
-    cutoff: int
-    erased: dict[str, int]
+    cutoff: Cutoff
+    streamed_times: list[int]
+    """Times before the cutoff whose searches the stream has counted."""
+
+    def read(self, place: int) -> Iterator[pl.DataFrame]:
+        """One log's searches."""
+        log, source = self.logs[place]
+        for rows in log.searches(self.events, Problems()):
+            yield rows.filter("kept").drop_nulls("time").with_columns(source=source).select(SEARCHES.names)
+
+    @transient_errors_retried()
+    def count(self, frames: Iterable[pl.DataFrame]) -> Counter[str]:
+        """The frames hold all searches of their users, and each user's stand together."""
+        counts: Counter[str] = Counter()
+        with closing(ProfileWriter(self.config)) as writer:
+            transaction = writer.store.begin()
+            for frame in _whole_users(frames):
+                # A search's number among its user's serves as its offset. Rows are left out only after they are
+                # numbered, so that the numbers hold when the cutoff rises.
+                numbered = frame.sort(SEARCHES.names).with_columns(
+                    offset=pl.int_range(1, pl.len() + 1).over("user", "source"),
+                    received=pl.col("time").clip(upper_bound=epoch_ms()),
+                )
+                chunk, times = numbered.to_arrow(), numbered["time"].to_numpy()
+                ours = self.cutoff.in_files(chunk["user"], times) & ~np.isin(times, self.streamed_times)
+                counts["noted:after_cutoff"] += int((~ours).sum())
+                counts.update(writer.apply(transaction, chunk.filter(ours), self.sources))
+            transaction.commit({})
+        return counts
 
 
-def fold(spark: SparkSession, job: Job) -> Counter[str]:
-    shared = spark.sparkContext.broadcast(job)
-    rows = spark.range(len(job.logs), numPartitions=len(job.logs)).mapInArrow(
-        partial(_read, shared), "user string, query string, time long, source int"
-    )
-    # Numbered before any row is left out, so that the numbers hold when the cutoff rises or a user is erased.
-    numbered = rows.withColumn(
-        "offset", F.row_number().over(Window.partitionBy("user", "source").orderBy("time", "query"))
-    )
-    tallies = numbered.mapInArrow(partial(_count, shared), "tally binary").collect()
-    return sum((Counter(msgspec.json.decode(row.tally)) for row in tallies), Counter())
-
-
-def _read(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    job: Job = shared.value
-    for log, source in (job.logs[place] for batch in batches for place in batch["id"].to_pylist()):
-        for frame in searches(log, job.events, LogSummary("")):
-            yield from frame.with_columns(source=source).to_arrow().cast(SEARCHES).to_batches()
-
-
-def _count(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Rows come ordered by user, source and offset, so every chunk follows on from the last."""
-    job: Job = shared.value
-    writer = ProfileWriter(job.config)
-    transaction = Transaction(writer.store)
-    tally: Counter[str] = Counter()
-    for chunk in _chunks(batches, writer.chunk_rows):
-        late = chunk["time"] >= job.cutoff
-        erased = chunk["time"] <= chunk["user"].replace_strict(job.erased, default=-1, return_dtype=pl.Int64)
-        tally.update({"noted:after_cutoff": int(late.sum()), "noted:replayed_or_erased": int((erased & ~late).sum())})
-        tally.update(writer.apply(transaction, chunk.filter(~late & ~erased).to_arrow(), job.sources))
-    transaction.commit({})
-    yield pa.record_batch({"tally": [msgspec.json.encode(dict(tally))]})
-
-
-def _chunks(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pl.DataFrame]:
-    frames: list[pl.DataFrame] = []
-    for batch in batches:
-        frames.append(pl.DataFrame(batch).cast({"offset": pl.Int64}))
-        if sum(map(len, frames)) >= rows:
-            yield pl.concat(frames, rechunk=True)
-            frames = []
-    if frames:
-        yield pl.concat(frames, rechunk=True)
+def _whole_users(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Chunks that split no user, as a profile is written only if its newest search keeps it alive."""
+    waiting: list[pl.DataFrame] = []
+    for frame in frames:
+        if len(frame) and sum(map(len, waiting)) >= CHUNK_ROWS:
+            same = frame["user"] == waiting[-1]["user"][-1]
+            if not same.all():
+                yield pl.concat([*waiting, frame.filter(same)])
+                waiting, frame = [], frame.filter(~same)
+        waiting += [frame] if len(frame) else []
+    if waiting:
+        yield pl.concat(waiting)

@@ -5,7 +5,7 @@ the offset, so a profile needs one mark for each load and not for each file.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
@@ -23,13 +23,14 @@ class Load(msgspec.Struct):
     spans: list[tuple[int, int]]
 
 
+def stored(fields: Mapping[str, str]) -> dict[str, Load]:
+    return {name: msgspec.json.decode(text, type=Load) for name, text in fields.items() if name.startswith("backfill:")}
+
+
 def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: bool) -> dict[str, str]:
     """The load of each digest that is to be applied. A new load is stored first."""
     fields = metadata.read()
-    loads = {
-        name: msgspec.json.decode(text, type=Load) for name, text in fields.items() if name.startswith("backfill:")
-    }
-    new = {summary.digest: summary for summary in summaries if summary.span}
+    loads, new = stored(fields), {summary.digest: summary for summary in summaries if summary.hours}
     assigned: dict[str, str] = {}
     for name, load in loads.items():
         again = [new.pop(digest) for digest in load.files if digest in new]
@@ -49,7 +50,8 @@ def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: 
                 if first <= end and begin <= last:
                     raise UserError(
                         f"{file} covers times that the backfill of {earlier} covered, so searches in both would "
-                        "count twice. Cut those rows out or, if the two share no search, pass --accept-overlap."
+                        "count twice. To count it with other settings, use `interests rebuild`. Otherwise cut those "
+                        "rows out or, if the two share no search, pass --accept-overlap."
                     )
     name = "backfill:" + blake2b("".join(sorted(new)).encode(), digest_size=8).hexdigest()
     load = Load({digest: summary.name for digest, summary in new.items()}, [s.span for s in new.values() if s.span])

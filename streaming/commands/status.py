@@ -30,6 +30,8 @@ def status(*, store: Flags[RedisSettings] = RedisSettings(), max_lag: int | None
             f"{state}, last heard {(epoch_ms() - beat.at) / 1000:.0f} s ago: {beat.lag:,} records behind, "
             f"{beat.rate:,.0f} a second, {beat.counted:,} counted, {beat.abstained:,} abstained, "
             f"{sum(beat.rejected.values()):,} rejected, model {beat.model}"
+            + f"\nwarning: {beat.warning}"
+            * bool(beat.warning)
         )
     else:
         print(f"No stream has run under the prefix {store.prefix!r}.")

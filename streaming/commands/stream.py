@@ -1,34 +1,43 @@
 """`interests stream`."""
 
-import logging
 import signal
 from contextlib import closing
 
-from interests.errors import EngineError
+from interests.errors import UserError
 from interests.flags import Flags
 from interests.runtime.cache import DownloadSettings
-from streaming.driver.supervisor import Supervisor
-from streaming.engines.spark import spark_engine
+from streaming.engines import launch
 from streaming.settings import StreamSettings
 
-log = logging.getLogger(__name__)
 
+def stream(
+    settings: Flags[StreamSettings],
+    *,
+    until_caught_up: bool = False,
+    downloads: Flags[DownloadSettings] = DownloadSettings(),
+) -> int:
+    """Turn searches in Kafka into profiles in Redis.
 
-def stream(settings: Flags[StreamSettings], *, downloads: Flags[DownloadSettings] = DownloadSettings()) -> int:
-    """Turn searches in Kafka into profiles in Redis."""
+    Parameters
+    ----------
+    until_caught_up
+        Exit once everything that was in Kafka at the start is counted.
+    """
+    if not settings.checkpoint:
+        raise UserError("The stream needs --checkpoint, a folder in which it notes what Redis should hold.")
     downloads.export()
-    supervisor, options = Supervisor(settings), settings.source_options
+    launch.prepare(settings.engine)
+    from streaming.driver.supervisor import Supervisor
+
+    supervisor = Supervisor(settings, until_caught_up)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         supervisor.prepare()
         if supervisor.caught_up:
             supervisor.close()
             return 0
-        with spark_engine(options) as engine, closing(supervisor):
+        with launch.open_engine(settings.engine, settings.source_options) as engine, closing(supervisor):
             supervisor.supervise(engine)
     except KeyboardInterrupt:
-        return 130 if settings.until_caught_up else 0
-    except EngineError as error:
-        log.error("Spark cannot go on: %s", error)
-        return 1
+        return 130 if until_caught_up else 0
     return 0

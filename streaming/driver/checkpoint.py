@@ -1,9 +1,12 @@
 """The checkpoint: a record outside Redis of what Redis should hold."""
 
+import uuid
+
 import msgspec
 
 from interests.errors import RetryableError, UserError
 from interests.files.folder import Folder
+from streaming.store.metadata import HISTORY
 
 FORMAT = 1
 
@@ -18,8 +21,9 @@ class Entries(msgspec.Struct):
 
 
 class Checkpoint:
-    def __init__(self, url: str, prefix: str) -> None:
-        self._folder = Folder(url, "checkpoint")
+    def __init__(self, url: str | None, prefix: str) -> None:
+        """With no `url`, it lasts as long as this process."""
+        self._folder = Folder(url or f"memory://{uuid.uuid4()}", "checkpoint")
         self._name = f"{prefix.replace(':', '+')}.json"  # HDFS allows no colon.
         self._saved = self._folder.read(self._name)
         where = f"{self._folder.url}/{self._name}"
@@ -33,6 +37,13 @@ class Checkpoint:
     def advance(self, offsets: dict[str, int]) -> None:
         reached = self.entries.reached
         reached |= {source: max(offset, reached.get(source, 0)) for source, offset in offsets.items()}
+
+    def copy_metadata(self, fields: dict[str, str]) -> None:
+        """What Redis has lost stays in the copy, unless a rebuild has replaced it."""
+        copy = self.entries.metadata
+        if fields.get("epoch") != copy.get("epoch"):
+            copy = {name: value for name, value in copy.items() if not name.startswith(HISTORY)}
+        self.entries.metadata = copy | fields
 
     def save(self) -> None:
         if (data := msgspec.json.encode(self.entries)) != self._saved:

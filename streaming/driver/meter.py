@@ -1,8 +1,10 @@
-"""The job's running totals, from its tasks' reports, and a log line for each batch."""
+"""The job's running totals, from its workers' reports: a log line for each batch, and the heartbeat."""
 
 import logging
+import os
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -10,58 +12,85 @@ import msgspec
 from interests.profiles.keys import Keys
 from interests.profiles.profile import epoch_ms
 from interests.profiles.status import Status
-from streaming.events.parser import FATES, FILTERED
+from interests.urls import without_password
+from streaming.driver.sample import format_warning
+from streaming.events.parser import REJECT_REASONS
 from streaming.pipeline.worker import Report
+from streaming.settings import StreamSettings
 
 RATE_WINDOW_SECONDS = 5
+RECORDS_A_FORMAT_CHECK = 20
 log = logging.getLogger(__name__)
 
 
 class Meter:
-    def __init__(self) -> None:
-        # Every reason from the start: an alert on an increase misses a series' first value.
-        self.status = Status(rejected=dict.fromkeys(FATES[FILTERED + 1 :], 0))
+    def __init__(self, settings: StreamSettings) -> None:
+        self.status = Status(
+            model_folder=without_password(settings.model)
+            if "://" in settings.model
+            else os.path.abspath(settings.model),
+            min_confidence=settings.profile_settings.min_confidence,
+            placeholder_ids=list(settings.event_settings.placeholder_ids),
+            # Every reason from the start: an alert on an increase misses a series' first value.
+            rejected=dict.fromkeys(REJECT_REASONS.values(), 0),
+        )
         self.batch_seconds = 0.0
         self._open: dict[int, list[Report]] = defaultdict(list)
         self._recent: deque[tuple[float, int]] = deque([(time.monotonic(), 0)])
+        self._unchecked: Counter[str] = Counter()
+        self._format_warning: str | None = None
+        self._foreign_keys: set[str] = set()
 
-    def add(self, reports: list[Report]) -> None:
+    def add(self, reports: list[Report], finished_batch: float) -> None:
         for report in reports:
-            self.close_through(report.batch - 1)
+            self._close_through(report.batch - 1)
             self._open[report.batch].append(report)
+            for key in report.foreign_keys - self._foreign_keys:
+                log.warning("The key %r holds no profile. It is left as it is, and its searches are not counted.", key)
+                self._foreign_keys.add(key)
+        self._close_through(finished_batch)
 
-    def close_through(self, last: float) -> None:
+    def measure(self, ends: Mapping[str, int], reached: Mapping[str, int]) -> None:
+        """The lag and the rate."""
+        status, now, recent = self.status, time.monotonic(), self._recent
+        status.lag = sum(max(end - reached.get(source, 0), 0) for source, end in ends.items())
+        while len(recent) > 1 and now - recent[1][0] >= max(RATE_WINDOW_SECONDS, 2 * status.batch_ms / 1000):
+            recent.popleft()
+        status.rate = round((status.records - recent[0][1]) / max(now - recent[0][0], 1e-3), 1)
+        recent.append((now, status.records))
+
+    def publish(self, client: Any, keys: Keys, warning: str) -> None:
+        self.status.at, self.status.warning = epoch_ms(), " ".join(filter(None, [warning, self._format_warning]))
+        client.set(keys.status, msgspec.json.encode(self.status))
+
+    def _close_through(self, last: float) -> None:
         """Log and count the batches up to this one."""
         status = self.status
         for batch in sorted(batch for batch in self._open if batch <= last):
-            reports = self._open.pop(batch)
-            tally = sum((report.tally for report in reports), Counter())
+            reports, counts = self._open.pop(batch), Counter[str]()
+            for report in reports:
+                counts.update(report.counts)
             status.batches += 1
-            status.batch_ms = max(report.ended for report in reports) - min(report.began for report in reports)
+            status.batch_ms = max(report.ms for report in reports)
             self.batch_seconds += status.batch_ms / 1000
-            for name, count in tally.items():
+            for name, count in (+counts).items():
                 total, _, part = name.partition(":")
                 if part:
                     parts = getattr(status, total)
                     setattr(status, total, parts | {part: parts.get(part, 0) + count})  # A scrape may be reading it.
                 else:
                     setattr(status, total, getattr(status, total) + count)
-            log.info("batch %d: %s ms=%d model=%s", status.batches, describe(tally), status.batch_ms, status.model)
+            log.info("batch %d: %s ms=%d model=%s", status.batches, describe(counts), status.batch_ms, status.model)
+            self._check_format(counts)
 
-    def measure(self, lag: int) -> None:
-        self.status.lag = lag
-        now, recent = time.monotonic(), self._recent
-        while len(recent) > 1 and now - recent[1][0] >= max(RATE_WINDOW_SECONDS, 2 * self.status.batch_ms / 1000):
-            recent.popleft()
-        self.status.rate = round((self.status.records - recent[0][1]) / max(now - recent[0][0], 1e-3), 1)
-        recent.append((now, self.status.records))
-
-    def publish(self, client: Any, keys: Keys) -> None:
-        """The heartbeat."""
-        self.status.at = epoch_ms()
-        client.set(keys.status, msgspec.json.encode(self.status))
+    def _check_format(self, counts: Counter[str]) -> None:
+        self._unchecked.update(counts)
+        if self._unchecked["records"] >= RECORDS_A_FORMAT_CHECK:
+            if (warning := format_warning(self._unchecked)) and not self._format_warning:
+                log.warning("%s", warning)
+            self._format_warning, self._unchecked = warning, Counter()
 
 
-def describe(tally: Counter[str]) -> str:
-    reasons = sorted(name for name in +tally if name.startswith(("rejected:", "noted:")))
-    return " ".join(f"{name}={tally[name]}" for name in ("records", "counted", "abstained", *reasons))
+def describe(counts: Counter[str]) -> str:
+    reasons = sorted(name for name in +counts if name.startswith(("rejected:", "noted:")))
+    return " ".join(f"{name}={counts[name]}" for name in ("records", "counted", "abstained", *reasons))

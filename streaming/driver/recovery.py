@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from interests.errors import UserError
 from streaming.driver.checkpoint import Checkpoint, Entries
+from streaming.driver.new_topics import starts_in_new_topics
 from streaming.kafka.brokers import Brokers, Partition
-from streaming.store.progress import Progress
+from streaming.settings import StreamSettings
+from streaming.store.progress import EPOCH, Progress
 
 log = logging.getLogger(__name__)
 
@@ -64,15 +66,16 @@ def recover(
     brokers: Brokers,
     partitions: list[Partition],
     erasure_partitions: list[Partition],
-    accept_loss: bool,
+    settings: StreamSettings,
 ) -> tuple[dict[str, int], list[str]]:
     """Store where each source resumes. Returns those offsets, and the progress keys that hold them."""
     entries = checkpoint.entries
     earliest, latest = brokers.earliest(partitions + erasure_partitions), brokers.latest(partitions)
+    entries.origin |= starts_in_new_topics(progress, brokers, partitions, settings.new_topic)
     plan = resumption(partitions, progress.applied, entries, earliest, latest)
     if plan.losses:
         missing = f"The profiles lack searches that cannot be read again: {'; '.join(plan.losses)}."
-        if not accept_loss:
+        if not settings.accept_loss:
             raise UserError(f"{missing} To go on without them, start once with --accept-loss.")
         log.warning("%s Going on without them.", missing)
     if plan.replays:
@@ -84,4 +87,16 @@ def recover(
     entries.origin = {source: earliest[source] for source in plan.start} | entries.origin
     checkpoint.save()
     truncated = {source: end for source, end in latest.items() if (progress.applied(source) or 0) > end}
-    return start, progress.settle(start | plan.written_off, truncated)
+    epoch = {EPOCH: progress.epoch} if progress.epoch else {}
+    return start, progress.settle(start | plan.written_off | epoch, truncated)
+
+
+def unfinished_work(metadata: Mapping[str, str], epoch: int) -> str:
+    """What only the user can complete, as a warning for the heartbeat; empty if there is nothing."""
+    if "rebuild" in metadata:
+        return "A rebuild is running, or was cut short and must be run again."
+    if int(metadata.get("epoch", 0)) > epoch:
+        return "Redis has gone back to before a rebuild. Run it again, with its logs."
+    if any(name.startswith("backfill:") and f"done:{name}" not in metadata for name in metadata):
+        return "A backfill is running, or was cut short or lost by Redis and must be run again."
+    return ""

@@ -1,30 +1,29 @@
 """Take newly excluded categories out of stored profiles, without waiting for each user's next search."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
-from streaming.pipeline.writer import ProfileWriter, WriterConfig
+from interests.profiles.values import scan_users
+from streaming.pipeline.writer import ProfileWriter
 from streaming.store.metadata import Metadata
+from streaming.store.transaction import KEEP_EXPIRY
 
 AT_ONCE = 1_000
 
 
-def sweep(config: WriterConfig, writer: ProfileWriter, metadata: Metadata) -> Iterator[None]:
+def sweep(writer: ProfileWriter, metadata: Metadata) -> Iterator[None]:
     """Each step does a few profiles. The metadata notes the end, so a sweep cut short runs again."""
-    lists = config.lists
-    outdated = sorted(one for one, new in lists.successor.items() if set(lists.names[one]) - set(lists.names[new]))
-    if metadata.read().get("swept", "[]") == str(outdated):
+    lists, keys = writer.config.lists, writer.config.keys
+    outdated = str(sorted(one for one, names in lists.names.items() if not set(names) <= set(lists.current)))
+    if metadata.read().get("swept", "[]") == outdated:
         return
     metadata.put("swept", "begun")
-    keys = writer.store.client.scan_iter(match=f"{config.keys.users}*", count=AT_ONCE) if outdated else iter(())
-    while some := {key.decode() for key in islice(keys, AT_ONCE)}:
-        transaction = writer.store.begin()
-        for stored in transaction.attempts(sorted(some)):
-            profiles = writer.codec.decode(stored.values)
-            stale = np.flatnonzero(np.isin(profiles.list_id, outdated))
-            stored.replace(stale, writer.codec.encode(profiles, stale), config.settings.ttl_ms)
+    for users in scan_users(writer.store.client, keys, AT_ONCE) if outdated != "[]" else ():
+        transaction, names = writer.store.begin(), list(map(keys.user, users))
+        for stored in transaction.attempts(names):
+            profiles, _, stale = writer.decode(stored, names)
+            stored.replace(stale, writer.encoder.encode(profiles, stale), np.full(len(stale), KEEP_EXPIRY))
         transaction.commit({})
         yield
-    metadata.put("swept", str(outdated))
+    metadata.put("swept", outdated)

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipimport import zipimporter
 
+import numpy as np
 import pyarrow as pa
 from pyspark import Accumulator, AccumulatorParam, Broadcast, SparkFiles
 from pyspark.errors import PySparkException
@@ -22,13 +24,16 @@ from interests.spark import internals
 from interests.spark.session import SPARK_GONE, spark_session
 from interests.spark.task_errors import cause_of, tagged
 from streaming.engines.interface import Outcome
-from streaming.events.parser import MAX_RECORD_BYTES, MAX_USER_BYTES
+from streaming.events.parser import MAX_RECORD_BYTES
 from streaming.kafka.brokers import Partition
-from streaming.pipeline.worker import Plan, Report, Worker
+from streaming.pipeline.worker import KEY_BYTES, Plan, Records, Report, Worker
 
-KEY_BYTES = 2 * MAX_USER_BYTES
 RECORDS_PER_PARTITION = 500_000
 RECORDS_PER_CORE = 1_000_000
+POLLED_BYTES = 200 << 20
+"""Spark keeps the last poll of every partition on its heap, decompressed. This much in all."""
+RECORD_OVERHEAD_BYTES = 300
+ARROW_BATCH_BYTES = 4 << 20
 
 
 class _Reports(AccumulatorParam[list[Report]]):
@@ -98,16 +103,34 @@ _worker: Worker | None = None
 
 def run_task(plan: Broadcast, reports: Accumulator, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     global _worker
-    report = Report(internals.batch_id())
     with tagged():
         if _worker is None or _worker.plan is not plan.value:
             if _worker:
                 _worker.close()
             _worker = Worker(plan.value)
             _lighten_tasks()
-        _worker.process(batches, report)
+        report = _worker.process(_by_partition(batches))
+    report.batch = internals.batch_id()
     reports.add([report])
     yield from ()
+
+
+def _by_partition(batches: Iterable[pa.RecordBatch]) -> Records:
+    for records in batches:
+        places = records["source"].to_numpy()
+        starts = np.flatnonzero(np.diff(places, prepend=-1)).tolist()
+        yield from ((int(places[start]), records[start:end]) for start, end in pairwise([*starts, len(records)]))
+
+
+def _record_bytes(plan: Plan, start: Mapping[str, int]) -> int:
+    """The mean size of the largest records among samples from the start, middle and end of the longest backlogs."""
+    latest, means = plan.brokers.latest(plan.partitions), [0]
+    for partition in sorted(plan.partitions, key=lambda one: start[one.source] - latest[one.source])[:4]:
+        first, end = start[partition.source], latest[partition.source]
+        for offset in {first, (first + end) // 2, max(end - 10, first)} - {end}:
+            sizes = [len(record.value or b"") for record in plan.brokers.read(partition, offset, min(offset + 10, end))]
+            means.append(sum(sizes) // max(len(sizes), 1))
+    return max(means) + RECORD_OVERHEAD_BYTES
 
 
 def _lighten_tasks() -> None:
@@ -125,11 +148,17 @@ def _records(spark: SparkSession, plan: Plan, start: Mapping[str, int], options:
         offsets.setdefault(partition.topic, {})[partition.number] = start[partition.source]
     context = spark.sparkContext
     cores = context.defaultParallelism if str(context.master).partition("[")[0] == "local" else len(partitions)
+    size = _record_bytes(plan, start)
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", min(max(ARROW_BATCH_BYTES // size, 1), 10_000))
+    tiered = any(plan.brokers.configs(topic).get("remote.storage.enable") == "true" for topic in offsets)
     tuning: dict[str, str | int] = {
         "maxOffsetsPerTrigger": min(RECORDS_PER_PARTITION * len(partitions), RECORDS_PER_CORE * cores),
-        "kafka.max.poll.records": 100_000,  # Spark seeks after each poll, which throws away the rest of a fetch.
+        # As many as memory allows: Spark seeks after each poll, which throws away the rest of a fetch.
+        "kafka.max.poll.records": min(max(POLLED_BYTES // (len(partitions) * size), 10), 100_000),
         "kafka.receive.buffer.bytes": -1,  # The system's, which grows; Kafka's own is 64 KiB.
-        "kafka.fetch.max.wait.ms": 0,  # The fetch ahead, past a batch's end, would hold up the next request.
+        # The fetch ahead, past a batch's end, holds up the next request this long. But Kafka before 3.8 gives a read
+        # from tiered storage only this long, so there it keeps Kafka's default.
+        "kafka.fetch.max.wait.ms": 500 if tiered else 0,
         "kafka.enable.metrics.push": "false",
     }
     guarantee = {

@@ -1,71 +1,80 @@
-"""Add searches to profiles: each once, and to the same result in any order."""
-
-from typing import NamedTuple
+"""Add searches to profiles: each once, and to the same result however they are batched."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from streaming.pipeline.state import ERASURE, LastOffsets, Profiles, spans
+from streaming.pipeline.arrays import LastSearches, Profiles, Searches, bounds_of, lengths_of
+from streaming.pipeline.repeats import find_repeats, fingerprints
+from streaming.pipeline.scores import ScoredQueries
+from streaming.pipeline.settings import ProfileSettings
 
-
-class Searches(NamedTuple):
-    """Ordered by `row`. Together with what the last offsets cover, they are a prefix of each source."""
-
-    row: np.ndarray
-    """Whose profile."""
-    query: np.ndarray
-    """Which row of probabilities."""
-    time: np.ndarray
-    source: np.ndarray
-    """Which of the source ids."""
-    offset: np.ndarray
-
-    def of(self, rows: np.ndarray) -> "Searches":
-        """Those of these rows, which are numbered anew from 0."""
-        starts = self.row.searchsorted(rows)
-        counts = self.row.searchsorted(rows, "right") - starts
-        chosen = spans(starts, counts)
-        return Searches(np.arange(len(rows)).repeat(counts), *(column[chosen] for column in self[1:]))
+ADDED, REPEAT, SEEN = range(3)
 
 
 def merge(
-    old: Profiles, searches: Searches, probabilities: np.ndarray, sources: np.ndarray, half_life_ms: int
+    old: Profiles, searches: Searches, scored: ScoredQueries, sources: np.ndarray, settings: ProfileSettings
 ) -> tuple[Profiles, np.ndarray]:
-    """The new profiles, and how many searches each gained. `sources` is sorted."""
-    count, last_offsets = len(old.searches), old.last_offsets
-    column = np.searchsorted(sources, last_offsets.source).clip(max=len(sources) - 1)
-    ours = sources[column] == last_offsets.source
-    highest = np.full((count, len(sources)), -1)
-    highest[last_offsets.row[ours], column[ours]] = last_offsets.offset[ours]
+    """The new profiles, and each search's outcome. SEEN is a search that was read before, or has been erased.
+
+    `sources` is sorted. With what the profiles have already seen, the searches are a prefix of each source.
+    """
+    count, last = len(old.searches), old.last
+    # A cell is one user in one source. Look up each search's stored entry; -1 finds the blank one at the end.
+    column = sources.searchsorted(last.source).clip(max=len(sources) - 1)
+    ours = np.flatnonzero(sources[column] == last.source)
+    entry_of = np.full(count * len(sources), -1)
+    entry_of[last.row[ours] * len(sources) + column[ours]] = ours
+    offsets, stored_seconds, stored_fingerprints = (np.append(array, -1) for array in last[2:])
 
     cell = searches.row * len(sources) + searches.source
-    fresh = (searches.offset > highest.ravel()[cell]) & (searches.time > erasure_times(old)[searches.row])
-    row, query, time, cell, offset = (
-        array[fresh] for array in (searches.row, searches.query, searches.time, cell, searches.offset)
-    )
+    fresh = (searches.offset > offsets[entry_of[cell]]) & (searches.time > old.erased_at()[searches.row])
+    outcomes = np.where(fresh, ADDED, SEEN)
+    if not fresh.any():
+        return old, outcomes
+    if not fresh.all():
+        searches, cell = searches.where(fresh), cell[fresh]
+    finals = np.append(np.flatnonzero(cell[1:] != cell[:-1]), len(cell) - 1)
+    firsts, entries, seconds = np.append(0, finals[:-1] + 1), entry_of[cell[finals]], searches.time // 1000
 
+    counted, newest = searches, np.zeros(len(finals), np.uint32)
+    if window := settings.repeat_seconds:
+        stored = stored_seconds[entries], stored_fingerprints[entries]
+        repeats = find_repeats(scored, searches.query, seconds, firsts, *stored, window)
+        newest = fingerprints(scored, searches.query[finals])
+        if repeats.any():
+            counted, outcomes[np.flatnonzero(fresh)[repeats]] = searches.where(~repeats), REPEAT
+    row, source = searches.row[finals], sources[searches.source[finals]]
+    last = _replaced(last, entries, LastSearches(row, source, searches.offset[finals], seconds[finals], newest))
+    received = old.received.copy()
+    np.maximum.at(received, searches.row, searches.received)
+    new = _added(old, counted, scored.probabilities, settings.half_life_ms)
+    return new._replace(received=received, last=last), outcomes
+
+
+def _added(old: Profiles, searches: Searches, probabilities: csr_array, half_life_ms: int) -> Profiles:
+    """The weighted mean of the old shares and the searches' probabilities, each decayed to the newest time."""
+    count, row = len(old.searches), searches.row
     updated_at = old.updated_at.copy()
-    np.maximum.at(updated_at, row, time)
-    gained = np.bincount(row, minlength=count)
-    decayed = np.exp2((time - updated_at[row]) / half_life_ms)
-    weights = csr_array((decayed, query, np.concatenate([[0], gained.cumsum()])), (count, len(probabilities)))
-    mass = weights @ probabilities
-    mass += old.mass * np.exp2((old.updated_at - updated_at) / half_life_ms)[:, None]
-
-    np.maximum.at(highest.ravel(), cell, offset)
-    raised_row, raised_column = np.nonzero(highest >= 0)
-    raised = LastOffsets(raised_row, sources[raised_column], highest[raised_row, raised_column])
-    joined = LastOffsets(*(np.concatenate([kept[~ours], new]) for kept, new in zip(last_offsets, raised, strict=True)))
-    by_row = np.argsort(joined.row, kind="stable")
-    last_offsets = LastOffsets(*(array[by_row] for array in joined))
-    return old._replace(
-        searches=old.searches + gained, updated_at=updated_at, mass=mass, last_offsets=last_offsets
-    ), gained
+    np.maximum.at(updated_at, row, searches.time)
+    weights = np.exp2((searches.time - updated_at[row]) / half_life_ms)
+    old_weight = old.weight * np.exp2((old.updated_at - updated_at) / half_life_ms)
+    weight, added = old_weight + np.bincount(row, weights, count), np.bincount(row, minlength=count)
+    scale = 1 / np.maximum(weight, 1e-300)
+    shares = csr_array((weights * scale[row], searches.query, bounds_of(added)), (count, probabilities.shape[0]))
+    shares = shares @ probabilities
+    shares.sort_indices()
+    if old.shares.nnz:
+        faded = old.shares.data * (old_weight * scale).repeat(lengths_of(old.shares))
+        shares = shares + csr_array((faded, old.shares.indices, old.shares.indptr), old.shares.shape)
+    return old._replace(searches=old.searches + added, updated_at=updated_at, weight=weight, shares=shares)
 
 
-def erasure_times(profiles: Profiles) -> np.ndarray:
-    """When each user was last erased; -1 for never."""
-    times = np.full(len(profiles.searches), -1)
-    erasures = profiles.last_offsets.source == ERASURE
-    times[profiles.last_offsets.row[erasures]] = profiles.last_offsets.offset[erasures]
-    return times
+def _replaced(last: LastSearches, entries: np.ndarray, newer: LastSearches) -> LastSearches:
+    """Without those entries, of which -1 is none, and with the newer ones."""
+    kept = np.ones(len(last.row) + 1, bool)
+    kept[entries] = False
+    if not (kept := kept[:-1]).any():
+        return newer
+    joined = LastSearches(*(np.concatenate([old[kept], new]) for old, new in zip(last, newer, strict=True)))
+    by_row = joined.row.argsort(kind="stable")
+    return LastSearches(*(array[by_row] for array in joined))

@@ -1,45 +1,100 @@
-"""Score each distinct query once. People search for the same things, so answers are kept from chunk to chunk."""
+"""Score each distinct query once. People search for the same things, so scores are kept from chunk to chunk."""
 
 from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 from interests.model.linear import Model
+from streaming.pipeline.arrays import bounds_of, spans
+from streaming.store.category_lists import remainder_of
 
 ABSTAINED = -1
-MOST_CELLS = 16_000_000  # Queries times categories, for those kept and again for the new.
+FEW_CATEGORIES = 32
+SMALLEST_PROBABILITY = 0.009
+"""A model of more than a few categories leaves out smaller ones. So no share in a profile is off by more than this."""
+CACHED_QUERIES = 400_000
+CACHED_PROBABILITIES = 8_000_000
+CELLS_AT_ONCE = 500_000
+
+
+class ScoredQueries(NamedTuple):
+    texts: pa.Array
+    best: np.ndarray
+    """A place in the model's own categories, or ABSTAINED."""
+    best_hash: np.ndarray
+    """A hash of that category's name."""
+    probabilities: csr_array
+    """A column for each category of the profiles. A row is empty where the model abstained."""
 
 
 class ScoreCache:
-    """A table with a row for each recent query."""
-
     def __init__(self, model: Model, min_confidence: float | None, categories: Sequence[str]) -> None:
-        self._model, self._min_confidence = model, min_confidence
-        self._kept = [column for column, name in enumerate(model.categories) if name not in model.excluded]
-        self._columns = [categories.index(model.categories[column]) for column in self._kept]
-        self._queries, self._room = pa.array([], pa.string()), MOST_CELLS // len(categories)
-        self.probabilities = np.zeros((0, len(categories)))
-        """A column for each of `categories`."""
-        self.best = np.zeros(0, np.int32)
-        """A place in the model's own categories, or ABSTAINED."""
+        self._model, self._min_confidence, self._width = model, min_confidence, len(categories)
+        place = {name: column for column, name in enumerate(categories)}
+        self._sparse = len(model.categories) > FEW_CATEGORIES
+        remainders = [remainder_of(name) if self._sparse else None for name in model.categories]
+        parents = sorted({name for name in remainders if name in place})
+        self._children = csr_array(np.array(remainders)[:, None] == np.array(parents, object), dtype=np.float32)
+        # An excluded category has no column, and no probability either.
+        self._columns = np.array([place.get(name, -1) for name in (*model.categories, *parents)], np.int32)
+        self._name_hashes = np.array([crc32(name.encode()) for name in model.categories], np.uint32)
+        self._rows: dict[str, int] = {}
+        self._best, self._bounds = np.empty(CACHED_QUERIES, np.int32), np.zeros(CACHED_QUERIES + 1, np.int32)
+        self._indices, self._data = np.empty(CACHED_PROBABILITIES, np.int32), np.empty(CACHED_PROBABILITIES, np.float32)
 
-    def has_room_for(self, queries: pa.ChunkedArray) -> bool:
-        return len(queries) <= self._room or pc.count_distinct(queries).as_py() <= self._room
+    def score(self, distinct: pa.Array) -> ScoredQueries:
+        texts = distinct.to_pylist()
+        rows = np.fromiter(map(self._rows.get, texts, repeat(-1)), np.intp, len(texts))
+        known, unknown = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+        starts = self._bounds[rows[known]]
+        lengths = self._bounds[rows[known] + 1] - starts
+        entries = spans(starts, lengths)
+        parts: list[tuple[np.ndarray, ...]] = [
+            (self._best[rows[known]], lengths, self._indices[entries], self._data[entries])
+        ]
+        new, step = list(map(texts.__getitem__, unknown.tolist())), CELLS_AT_ONCE // len(self._columns)
+        for start in range(0, len(new), step):
+            parts.append(self._score(new[start : start + step]))
+            self._remember(new[start : start + step], *parts[-1])
+        best, lengths, indices, data = map(np.concatenate, zip(*parts, strict=True))
+        probabilities = csr_array((data.astype(float), indices, bounds_of(lengths)), (len(texts), self._width))
+        if len(known) and len(unknown):
+            order = np.empty_like(rows)
+            order[np.concatenate([known, unknown])] = np.arange(len(rows))
+            best, probabilities = best[order], probabilities[order]
+        return ScoredQueries(distinct, best, self._name_hashes[best], probabilities)
 
-    def rows(self, queries: pa.ChunkedArray) -> np.ndarray:
-        """Each query's row, good until the next call."""
-        # The known queries are hashed again with the new, which pays while they are the fewer.
-        few = len(self._queries) <= min(len(queries) // 2, self._room) and self._queries.nbytes <= queries.nbytes
-        if not few:  # Forgotten first, or two large tables would be in memory at once.
-            self._queries, self.best = self._queries[:0], self.best[:0]
-            self.probabilities = self.probabilities[:0].copy()
-        known = len(self._queries)
-        encoded = pa.concat_arrays([self._queries, *queries.cast(pa.string()).chunks]).dictionary_encode()
-        scores, abstained = self._model.score(encoded.dictionary[known:].to_pylist(), self._min_confidence)
-        table = np.zeros((len(encoded.dictionary), self.probabilities.shape[1]))
-        table[:known], table[known:, self._columns] = self.probabilities, scores[:, self._kept]
-        self.best = np.concatenate([self.best, np.where(abstained, ABSTAINED, scores.argmax(axis=1))])
-        self._queries, self.probabilities = encoded.dictionary, table
-        return encoded.indices.to_numpy()[known:]
+    def _score(self, texts: list[str]) -> tuple[np.ndarray, ...]:
+        """Each query's best category and number of probabilities kept; then those, as columns and values."""
+        probabilities, abstained = self._model.score(texts, self._min_confidence)
+        best = probabilities.argmax(axis=1)
+        kept = probabilities >= SMALLEST_PROBABILITY if self._sparse else probabilities > 0
+        kept[np.arange(len(best)), best] = True
+        if self._children.nnz:  # What is left out of a parent's children still counts for the parent.
+            remainders = np.where(kept, 0, probabilities) @ self._children
+            probabilities = np.hstack([probabilities, remainders])
+            kept = np.hstack([kept, remainders >= SMALLEST_PROBABILITY])
+        kept[abstained], best[abstained] = False, ABSTAINED
+        cells = np.flatnonzero(kept)
+        rows = cells // kept.shape[1]
+        columns = self._columns[cells - rows * kept.shape[1]]
+        return best, np.bincount(rows, minlength=len(texts)), columns, probabilities.ravel()[cells]
+
+    def _remember(
+        self, texts: list[str], best: np.ndarray, lengths: np.ndarray, indices: np.ndarray, data: np.ndarray
+    ) -> None:
+        """A full cache begins again: the common queries are soon back."""
+        if len(self._rows) + len(texts) > len(self._best) or self._bounds[len(self._rows)] + len(data) > len(
+            self._data
+        ):
+            self._rows.clear()
+        first, end = len(self._rows), len(self._rows) + len(texts)
+        used = self._bounds[first]
+        self._best[first:end], self._bounds[first + 1 : end + 1] = best, used + lengths.cumsum()
+        self._indices[used : used + len(data)], self._data[used : used + len(data)] = indices, data
+        self._rows.update(zip(texts, range(first, end), strict=True))

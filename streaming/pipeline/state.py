@@ -1,212 +1,141 @@
-"""Stored profiles to arrays and back.
+"""The bytes of a profile's `state`, which is stored as base64. Every field is little-endian.
 
-A profile's `state` is base64 of little-endian fields:
-
-    list_id   4 bytes         the id of its list of categories
-    mass     4 bytes each    float32: each category's decayed sum of probabilities at `updated_at`
-    padding  0, 4 or 8 bytes  zeros, to make the whole a multiple of 3 bytes: many states encode in one call
-    last_offsets    12 bytes each   a 6-byte source and the 6-byte highest offset counted from it; source 0 is an
-                             erasure, and its offset the erasure's time
-    version    4 bytes         differs after every write, so the value's last bytes serve compare-and-set
+list      4 bytes        the id of a category list in the metadata. It also tells this format from the first
+received  4 bytes        when Kafka received the newest search, in epoch seconds
+count     2 bytes        the number of last searches
+last      20 bytes each  for each source: its id (6), then the offset (6), epoch seconds (4) and fingerprint (4) of
+                         the user's last search there. Source 0 is an erasure, and its offset the erasure's time
+shares    2 bytes each   under 2^15: the next category's share, in 32,767ths. Otherwise 2^15 plus the place in the
+                         list of the next category, to skip those that the user lacks
+padding   0 to 4 bytes   zeros, up to a multiple of 3 bytes in all, so that many states encode in one call
+version   4 bytes        random, so that compare-and-set need only compare a value's last bytes
 """
 
 import base64
+import os
 from collections.abc import Sequence
-from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from interests.errors import RetryableError, UserError
-from interests.profiles.profile import FORMAT
-from streaming.store.category_lists import CategoryLists
+from streaming.pipeline.arrays import ERASURE, LastSearches, Profiles, bounds_of, lengths_of, spans
+from streaming.store.category_lists import EMPTY_LIST
 
-ERASURE = 0
-OFFSET_WORDS = 3
-SCORE_STEPS = 10_000
-
-
-class LastOffsets(NamedTuple):
-    """Ordered by row."""
-
-    row: np.ndarray
-    source: np.ndarray
-    offset: np.ndarray
+# Sizes are in 16-bit words.
+HEADER, LAST, VERSION = 5, 10, 2
+SKIP = 1 << 15
+WHOLE = SKIP - 1
+_HEADER = np.dtype([("list", "<u4"), ("received", "<u4"), ("count", "<u2")])
+_LAST = np.dtype(
+    [("source", "<u4"), ("source_top", "<u2"), ("offset", "<u4"), ("offset_top", "<u2"), ("rest", "<u4", 2)]
+)
+_GOLDEN_RATIO = 0.6180339887498949
 
 
-class Profiles(NamedTuple):
-    """A row a user; one with no stored value is all zeros."""
-
-    searches: np.ndarray
-    updated_at: np.ndarray
+class States(NamedTuple):
     list_id: np.ndarray
-    version: np.ndarray
-    mass: np.ndarray
-    """A column for each of `Codec.categories`."""
-    last_offsets: LastOffsets
-
-
-class _Stored(msgspec.Struct, gc=False):
-    v: int
-    searches: int
-    updated_at: int
-    state: bytes
-
-
-_decode = msgspec.json.Decoder(_Stored).decode
+    received: np.ndarray
+    last: LastSearches
+    rows: np.ndarray
+    places: np.ndarray
+    shares: np.ndarray
+    """With `rows` and `places`: each share, whose it is, and its category's place in that row's list."""
 
 
 def source_id(source: str) -> int:
     return int.from_bytes(blake2b(source.encode(), digest_size=6).digest()) | 1  # Never ERASURE.
 
 
-class Codec:
-    def __init__(self, lists: CategoryLists, half_life_ms: int, model: str, top: int, min_share: float) -> None:
-        self.categories = sorted({name for names in lists.names.values() for name in names})
-        self._lists = lists
-        self._columns = {list_id: self._columns_of(names) for list_id, names in lists.names.items()}
-        self._top, self._min_share = min(top, len(self.categories)), min_share
-        self._constant = f',"half_life_ms":{half_life_ms},"model":{_json(model)},"state":"'
-        openings = [f'{{"category":{_json(name)},"score":' for name in self.categories]
-        self._first_opening = pa.array([f'{{"v":{FORMAT},"top":[{opening}' for opening in [*openings, ""]])
-        self._next_opening = pa.array([*(f",{opening}" for opening in openings), ""])
-        kept = {name for list_id in lists.successor.values() for name in lists.names[list_id]}
-        self._excluded = self._columns_of([name for name in self.categories if name not in kept])
-
-    def _columns_of(self, names: Sequence[str]) -> np.ndarray:
-        place = {name: column for column, name in enumerate(self.categories)}
-        return np.array([place[name] for name in names], np.intp)
-
-    def decode(self, values: Sequence[bytes | None]) -> Profiles:
-        count = len(values)
-        rows = np.flatnonzero(np.fromiter(map(bool, values), bool, count))
-        try:
-            stored = list(map(_decode, filter(None, values)))
-        except msgspec.DecodeError as error:
-            raise UserError(
-                f"A user key under this prefix holds no profile ({error}). Use another --prefix."
-            ) from error
-        if any(profile.v != FORMAT for profile in stored):
-            raise UserError("A profile under this prefix was written by a later release. Upgrade this job.")
-        searches, updated_at, list_id, version = np.zeros((4, count), np.int64)
-        searches[rows] = [profile.searches for profile in stored]
-        updated_at[rows] = [profile.updated_at for profile in stored]
-
-        states = [profile.state for profile in stored]
-        words = np.frombuffer(b"".join(states), "<u4")
-        sizes = np.fromiter(map(len, states), np.int64, len(states)) // 4
-        ends = np.cumsum(sizes)
-        starts = ends - sizes
-        list_id[rows], version[rows] = words[starts], words[ends - 1]
-        mass = np.zeros((count, len(self.categories)))
-        first_offset = starts + 1
-        for one in np.unique(list_id[rows]).tolist():
-            if one not in self._columns:
-                raise RetryableError("a profile's categories are not in the metadata")
-            alike, columns = np.flatnonzero(list_id[rows] == one), self._columns[one]
-            mass[rows[alike, None], columns] = words.view("<f4")[starts[alike, None] + 1 + np.arange(len(columns))]
-            first_offset[alike] += _padded(len(columns))
-
-        offset_counts = (ends - 1 - first_offset) // OFFSET_WORDS
-        packed = words[_offset_words(first_offset, offset_counts)].view(np.uint8).reshape(-1, 2, 6)
-        wide = np.zeros((len(packed), 2, 8), np.uint8)
-        wide[:, :, :6] = packed
-        source, offset = wide.view("<i8").reshape(-1, 2).T
-        return Profiles(
-            searches, updated_at, list_id, version, mass, LastOffsets(rows.repeat(offset_counts), source, offset)
-        )
-
-    def encode(self, profiles: Profiles, rows: np.ndarray) -> list[bytes]:
-        """The next stored values of these rows: each in its list_id's successor, with a new version."""
-        if not len(rows):
-            return []
-        groups = [
-            (self._lists.successor[one], np.flatnonzero(profiles.list_id == one))
-            for one in np.unique(profiles.list_id).tolist()
-        ]
-        mass = profiles.mass.copy()
-        mass[:, self._excluded] = 0
-        weight = np.einsum("ij->i", mass)
-        parts = [
-            *self._top_parts(mass, weight),
-            '],"searches":',
-            _digits(profiles.searches),
-            ',"weight":',
-            _digits(weight.round(4)),
-            ',"updated_at":',
-            _digits(profiles.updated_at),
-            self._constant,
-            self._states(profiles, groups),
-            '"}',
-        ]
-        pieces = [_scalar(part) if isinstance(part, str) else part for part in (*parts, "")]
-        return pc.binary_join_element_wise(*pieces).view(pa.binary()).take(rows).to_pylist()
-
-    def _top_parts(self, mass: np.ndarray, weight: np.ndarray) -> list[pa.Array]:
-        """Pieces of JSON, looked up rather than formatted; a place left empty is the empty string. Uses up `mass`."""
-        rows, weight = np.arange(len(mass)), np.maximum(weight, 1e-300)
-        parts = []
-        for place in range(self._top):
-            best = mass.argmax(axis=1)
-            share = mass[rows, best] / weight
-            mass[rows, best] = 0
-            steps = np.rint(share * SCORE_STEPS).astype(np.intp)
-            shown = (steps > 0) & (share >= (self._min_share if place else 0))
-            openings = self._next_opening if place else self._first_opening
-            parts += [openings.take(np.where(shown, best, len(self.categories))), _scores().take(steps * shown)]
-        return parts
-
-    def _states(self, profiles: Profiles, groups: list[tuple[int, np.ndarray]]) -> pa.Array:
-        count, last_offsets = len(profiles.version), profiles.last_offsets
-        widths = np.zeros(count, np.int64)
-        for list_id, rows in groups:
-            widths[rows] = _padded(len(self._columns[list_id]))
-        offset_counts = np.bincount(last_offsets.row, minlength=count)
-        bounds = np.concatenate([[0], np.cumsum(2 + widths + OFFSET_WORDS * offset_counts)])
-        starts = bounds[:-1]
-        words = np.zeros(bounds[-1], "<u4")
-        for list_id, rows in groups:
-            columns = self._columns[list_id]
-            words[starts[rows]] = list_id
-            words.view("<f4")[starts[rows, None] + 1 + np.arange(len(columns))] = profiles.mass[rows][:, columns]
-        wide = (
-            np.stack([last_offsets.source, last_offsets.offset], axis=1).astype("<i8").view(np.uint8).reshape(-1, 2, 8)
-        )
-        words[_offset_words(starts + 1 + widths, offset_counts)] = wide[:, :, :6].reshape(-1, 12).view("<u4")
-        words[bounds[1:] - 1] = profiles.version + 1
-        characters = (bounds * 16 // 3).astype(np.int32)
-        return pa.StringArray.from_buffers(count, pa.py_buffer(characters), pa.py_buffer(base64.b64encode(words.data)))
+def list_ids(states: Sequence[bytes]) -> np.ndarray:
+    """Each state's list, or -1 if it cannot be one of this format."""
+    words, starts, sizes = _joined(states)
+    header = _header(words, starts)
+    whole = (sizes % 6 == 0) & (sizes >= 2 * (HEADER + VERSION + LAST * header["count"].astype(np.int64)))
+    return np.where(whole, header["list"].astype(np.int64), -1)
 
 
-def spans(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
-    """`start, start + step, …`, `length` numbers for each pair, end to end."""
-    before = np.cumsum(lengths) - lengths
-    return np.repeat(starts - step * before, lengths) + step * np.arange(lengths.sum())
+def unpack(states: Sequence[bytes], rows: np.ndarray) -> States:
+    """The states are those of these ascending rows."""
+    words, starts, sizes = _joined(states)
+    header = _header(words, starts)
+    counts = header["count"].astype(np.intp)
+    packed = words[spans(starts + HEADER, LAST * counts)].view(_LAST)
+    source, offset = (packed[f"{name}_top"].astype(np.int64) << 32 | packed[name] for name in ("source", "offset"))
+    last = LastSearches(rows.repeat(counts), source, offset, *packed["rest"].T.astype(np.int64))
+
+    lengths = sizes // 2 - HEADER - VERSION - LAST * counts
+    shares = words[spans(starts + HEADER + LAST * counts, lengths)]
+    # Places count up from the start of each state, and from each skip.
+    is_skip = shares >= SKIP
+    restarts = is_skip.copy()
+    restarts[(lengths.cumsum() - lengths)[lengths > 0]] = True
+    at = np.flatnonzero(restarts)
+    first = np.where(is_skip[at], shares[at].astype(np.intp) - SKIP - 1, 0)
+    places = spans(first, np.append(at[1:], len(shares))[: len(at)] - at)
+    kept = np.flatnonzero(~is_skip & (shares > 0))
+    return States(
+        header["list"], header["received"], last, rows.repeat(lengths)[kept], places[kept], shares[kept] * (1 / WHOLE)
+    )
 
 
-def _offset_words(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return spans(first, counts, OFFSET_WORDS)[:, None] + np.arange(OFFSET_WORDS)
+def pack(profiles: Profiles, list_id: int) -> pa.Array:
+    """Each profile's state, as base64. The columns of its shares are places in that list."""
+    count, last, lengths = len(profiles.searches), profiles.last, lengths_of(profiles.shares)
+    # Rounding to the nearest would lose every small addition to a heavy profile. Dithering loses none on average.
+    shares = (profiles.shares.data * WHOLE + (profiles.searches * _GOLDEN_RATIO % 1).repeat(lengths)).astype("<u2")
+    np.minimum(shares, WHOLE, out=shares)
+    places, bounds = profiles.shares.indices, profiles.shares.indptr
+    expected = np.empty_like(places)
+    expected[1:], expected[bounds[:-1][lengths > 0]] = places[:-1] + 1, 0
+    if len(skips := np.flatnonzero(places != expected)):
+        shares = np.insert(shares, skips, SKIP + places[skips])
+        bounds = bounds + skips.searchsorted(bounds)
+        lengths = bounds[1:] - bounds[:-1]
+
+    header, packed = np.empty(count, _HEADER), np.empty(len(last.row), _LAST)
+    header["list"], header["received"] = list_id, profiles.received
+    header["count"] = counts = np.bincount(last.row, minlength=count)
+    packed["source"], packed["source_top"] = last.source, last.source >> 32
+    packed["offset"], packed["offset_top"] = last.offset, last.offset >> 32
+    packed["rest"][:, 0], packed["rest"][:, 1] = last.seconds, last.fingerprint
+
+    ends = bounds_of((HEADER + LAST * counts + lengths + VERSION + 2) // 3 * 3)
+    starts, words = ends[:-1], np.zeros(ends[-1], "<u2")
+    words[starts[:, None] + np.arange(HEADER)] = header.view("<u2").reshape(count, HEADER)
+    words[spans(starts + HEADER, LAST * counts)] = packed.view("<u2")
+    words[spans(starts + HEADER + LAST * counts, lengths)] = shares
+    words[ends[1:, None] - np.arange(1, VERSION + 1)] = np.frombuffer(os.urandom(4 * count), "<u2").reshape(count, -1)
+    return pa.StringArray.from_buffers(count, pa.py_buffer(ends // 3 * 8), pa.py_buffer(base64.b64encode(words.data)))
 
 
-def _padded(categories: int) -> int:
-    return categories + -(categories + 2) % 3
+def of_tombstone(erased_at: int) -> bytes:
+    return _one(EMPTY_LIST, 0, ERASURE.to_bytes(6) + erased_at.to_bytes(6, "little") + bytes(8), b"")
 
 
-def _digits(numbers: np.ndarray) -> pa.Array:
-    return pa.array(numbers).cast(pa.string())
+def from_format_1(state: bytes, list_id: int, categories: int, updated_at: int) -> bytes:
+    """Format 1 has a list id (4 bytes), a float32 sum for each category, zeros up to a multiple of 3 bytes, a source
+    (6) and an offset (6) for each last search, and a version (4). The search's own time stands in for its arrival.
+    """
+    sums = np.frombuffer(state, "<f4", categories, 4).astype(float)
+    pairs = state[4 + 4 * (categories + -(categories + 2) % 3) : -4]
+    last = b"".join(pairs[start : start + 12] + bytes(8) for start in range(0, len(pairs), 12))
+    return _one(list_id, updated_at // 1000, last, np.rint(WHOLE * sums / (sums.sum() or 1)).astype("<u2").tobytes())
 
 
-_scalar = lru_cache(maxsize=32)(pa.scalar)
+def _one(list_id: int, received: int, last: bytes, shares: bytes) -> bytes:
+    state = np.array((list_id, received, len(last) // (2 * LAST)), _HEADER).tobytes() + last + shares + bytes(4)
+    return state + bytes(-len(state) % 6)
 
 
-@cache
-def _scores() -> pa.Array:
-    return pa.array(["", *(f"{steps / SCORE_STEPS}}}" for steps in range(1, SCORE_STEPS + 1))])
+def _joined(states: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All the words, where each state's begin, and its size in bytes."""
+    sizes = np.fromiter(map(len, states), np.intp, len(states))
+    if (sizes % 2).any():
+        states = [state[: len(state) & ~1] for state in states]
+    return np.frombuffer(b"".join([*states, bytes(2 * HEADER)]), "<u2"), bounds_of(sizes // 2)[:-1], sizes
 
 
-def _json(text: str) -> str:
-    return msgspec.json.encode(text).decode()
+def _header(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return words[starts[:, None] + np.arange(HEADER)].view(_HEADER)[:, 0]

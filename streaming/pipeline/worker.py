@@ -1,27 +1,31 @@
 """A worker's job: Kafka records, in Arrow batches, to profiles in Redis."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from kafka.errors import KafkaError
 from redis.exceptions import NoPermissionError, ResponseError
 
 from interests.errors import RetryableError
 from interests.profiles.connection import REDIS_ERRORS
 from interests.profiles.profile import epoch_ms
-from streaming.events.parser import FATES, FILTERED, MAX_RECORD_BYTES, SEARCH, EventParser, EventSettings
-from streaming.kafka.brokers import Brokers, MissingTopicError, Partition
-from streaming.pipeline.writer import ProfileWriter, WriterConfig
-from streaming.store.metadata import Metadata
+from streaming.events.parser import MAX_USER_BYTES, REJECT_REASONS, EventParser, EventSettings
+from streaming.events.times import record_times_ms
+from streaming.kafka.brokers import KAFKA_ERRORS, Brokers, MissingTopicError, Partition
+from streaming.pipeline.writer import CHUNK_ROWS, ProfileWriter, WriterConfig
+from streaming.store.cutoff import StoredCutoff
+from streaming.store.progress import NEWEST
 from streaming.store.transaction import Transaction
 
 CHUNK_BYTES = 64 << 20
+KEY_BYTES, DEAD_LETTER_BYTES = 2 * MAX_USER_BYTES, 1 << 16
+Records = Iterable[tuple[int, pa.RecordBatch]]
+"""A place in the plan's partitions, with its next records: `offset`, `record_time`, `key` and `value`."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,13 @@ class Plan:
 
 @dataclass
 class Report:
-    """What one task did."""
+    """What one call of `Worker.process` did."""
 
-    batch: int
-    began: int = field(default_factory=epoch_ms)
-    ended: int = 0
-    tally: Counter[str] = field(default_factory=Counter)
+    batch: int = 0
+    ms: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
     reached: dict[str, int] = field(default_factory=dict)
+    foreign_keys: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -54,101 +58,117 @@ class _Chunk:
     rows: int = 0
     size: int = 0
     first: dict[Partition, int] = field(default_factory=dict)
-    end: dict[Partition, int] = field(default_factory=dict)
+    progress: dict[str, int] = field(default_factory=dict)
 
 
 @contextmanager
-def _transient_errors_retried() -> Iterator[None]:
+def transient_errors_retried() -> Iterator[None]:
     try:
         yield
-    except (*REDIS_ERRORS, KafkaError, MissingTopicError) as error:
+    except (*REDIS_ERRORS, *KAFKA_ERRORS, MissingTopicError) as error:
         if type(error) in (ResponseError, NoPermissionError):  # Not known to be transient.
             raise
         raise RetryableError(f"{type(error).__name__}: {error}") from None
 
 
 class Worker:
-    """One for each process and run: the model is loaded, and connections are made, once."""
+    """One for each process and run: the model is loaded, and connections are made, once.
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self._parser = EventParser(plan.events)
+    An engine that reads by topic id, and gives this worker all of a partition, passes the offsets that it starts from.
+    That spares asking Kafka about each chunk.
+    """
+
+    def __init__(self, plan: Plan, starts: Mapping[str, int] | None = None) -> None:
+        self.plan, self._parser = plan, EventParser(plan.events)
         self._sources = [partition.source for partition in plan.partitions]
-        with _transient_errors_retried():
+        self._written = None if starts is None else dict(starts)
+        with transient_errors_retried():
             self._writer = ProfileWriter(plan.config)
-        self._metadata = Metadata(self._writer.store.client, plan.config.keys)
+        self._cutoff = StoredCutoff(self._writer.store.client, plan.config.keys)
 
-    @_transient_errors_retried()
-    def process(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
-        chunk = _Chunk()
-        for records in _by_partition(batches):
-            partition = self.plan.partitions[records["source"][0].as_py()]
-            # Keyed partitions share no users, so a chunk of some size gains nothing from the next one.
-            room = self._writer.chunk_rows // (1 if partition in chunk.first else 4)
-            if chunk.rows >= room or chunk.size >= CHUNK_BYTES:
+    @transient_errors_retried()
+    def process(self, batches: Records) -> Report:
+        began, report, chunk = time.monotonic(), Report(), _Chunk()
+        for place, records in batches:
+            if chunk.rows >= CHUNK_ROWS or chunk.size >= CHUNK_BYTES:
                 self._write(chunk, report)
                 chunk = _Chunk()
-            searches = self._parse(records, partition, report.tally)
-            chunk.parts.append(searches)
-            chunk.rows += len(searches)
-            chunk.size += searches.get_total_buffer_size()
-            chunk.first.setdefault(partition, records["offset"][0].as_py())
-            chunk.end[partition] = records["offset"][-1].as_py() + 1
+            self._parse(place, records, chunk, report.counts)
         if chunk.parts:
             self._write(chunk, report)
-        report.ended = epoch_ms()
+        report.ms, report.foreign_keys = round(1000 * (time.monotonic() - began)), set(self._writer.foreign_keys)
+        return report
 
     def close(self) -> None:
         self.plan.brokers.close()
-        self._writer.store.client.close()
+        self._writer.close()
 
-    def _parse(self, records: pa.RecordBatch, partition: Partition, tally: Counter[str]) -> pa.RecordBatch:
-        events = self._parser.parse(records["value"], records["key"], records["record_time"].to_numpy())
-        tally.update(events.tally)
-        if self.plan.dead_letter_topic and (rejected := events.fates > FILTERED).any():
-            letters = _dead_letters(records.filter(rejected), events.fates[rejected], partition)
-            self.plan.brokers.write(self.plan.dead_letter_topic, letters)
-        searches = pa.record_batch(events.columns | {"source": records["source"], "offset": records["offset"]})
-        return searches.filter(events.fates == SEARCH) if events.fates.any() else searches
+    def _parse(self, place: int, records: pa.RecordBatch, chunk: _Chunk, counts: Counter[str]) -> None:
+        partition, now = self.plan.partitions[place], epoch_ms()
+        offsets, timestamps = records["offset"].to_numpy(), records["record_time"].to_numpy()
+        events = self._parser.parse(records["value"], records["key"], timestamps)
+        counts.update(events.counts)
+        if self.plan.dead_letter_topic and (rejected := events.rejected).any():
+            letters = _dead_letters(records.filter(rejected), events.outcomes[rejected], partition)
+            counts["noted:dead_letter_refused"] += self.plan.brokers.write_dead_letters(
+                self.plan.dead_letter_topic, letters
+            )
+
+        received = record_times_ms(timestamps, now)
+        received = np.where(received < 0, now, np.minimum(received, now))
+        found, record = events.searches, events.searches["record"].to_numpy()
+        columns = {
+            "received": received[record],
+            "source": np.full(len(record), place, np.int32),
+            "offset": offsets[record],
+        }
+        searches = pa.record_batch({name: found[name] for name in ("user", "query", "time")} | columns)
+        chunk.parts.append(searches)
+        chunk.rows, chunk.size = chunk.rows + len(searches), chunk.size + searches.get_total_buffer_size()
+        chunk.first.setdefault(partition, int(offsets[0]))
+        newest = max(int(received.max()), chunk.progress.get(NEWEST + partition.source, 0))
+        chunk.progress |= {partition.source: int(offsets[-1]) + 1, NEWEST + partition.source: newest}
 
     def _write(self, chunk: _Chunk, report: Report) -> None:
+        transaction, searches = self._begin(chunk), pa.Table.from_batches(chunk.parts)
+        chunk.parts.clear()
+        if len(searches):
+            if (in_files := self._cutoff.claim_for_stream(searches["user"], searches["time"].to_numpy())).any():
+                report.counts["noted:before_cutoff"] += int(in_files.sum())
+                searches = searches.filter(~in_files)
+            report.counts.update(self._writer.apply(transaction, searches, self._sources))
+        transaction.commit(chunk.progress)
+        reached = {partition.source: chunk.progress[partition.source] for partition in chunk.first}
+        report.reached |= reached
+        if self._written is not None:
+            self._written |= reached
+
+    def _begin(self, chunk: _Chunk) -> Transaction:
         """Raises rather than write anything that does not follow on from what Redis holds."""
-        brokers = self.plan.brokers
+        brokers, sources = self.plan.brokers, [partition.source for partition in chunk.first]
         # Asked after the reading: if the topic is still the same one, so were the records.
-        if not chunk.first.keys() <= set(brokers.partitions({partition.topic for partition in chunk.first})):
+        if self._written is None and not chunk.first.keys() <= set(brokers.partitions({p.topic for p in chunk.first})):
             raise RetryableError("a topic was recreated")
-        transaction = Transaction(self._writer.store, [partition.source for partition in chunk.first])
+        while (transaction := self._writer.store.begin(sources)).paused:
+            transaction.abandon()
+            time.sleep(0.02)
         for partition, first in chunk.first.items():
             applied = min(transaction.applied[partition.source])
-            # Transactions and compaction leave holes among offsets; only Kafka can tell one from a loss.
-            if applied < first and (applied < 0 or next(brokers.read(partition, applied, first), None)):
+            if self._written is not None:
+                lost = applied < self._written[partition.source]
+            else:  # Transactions leave holes among offsets, and only Kafka can tell one from a loss.
+                lost = applied < first and (applied < 0 or any(brokers.read(partition, applied, first)))
+            if lost:
                 raise RetryableError(f"Redis has lost searches from {partition}")
-
-        searches = pa.Table.from_batches(chunk.parts)
-        if len(searches):
-            times = searches["time"].to_numpy()
-            if (early := times < self._metadata.cutoff_for_stream(int(times.min()))).any():
-                report.tally["noted:before_cutoff"] += int(early.sum())
-                searches = searches.filter(~early)
-            report.tally.update(self._writer.apply(transaction, searches, self._sources))
-        reached = {partition.source: end for partition, end in chunk.end.items()}
-        transaction.commit(reached)
-        report.reached |= reached
+        return transaction
 
 
-def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for records in batches:
-        sources = records["source"].to_numpy()
-        starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
-        yield from (records[start:end] for start, end in pairwise([*starts, len(records)]))
-
-
-def _dead_letters(records: pa.RecordBatch, fates: np.ndarray, partition: Partition) -> Iterator[dict[str, Any]]:
+def _dead_letters(records: pa.RecordBatch, outcomes: np.ndarray, partition: Partition) -> Iterator[dict[str, Any]]:
     columns = (records[name].to_pylist() for name in ("key", "value", "offset"))
-    for key, value, offset, fate in zip(*columns, fates, strict=True):
-        headers = {"reason": FATES[fate], "topic": partition.topic, "partition": partition.number, "offset": offset}
+    for key, value, offset, code in zip(*columns, outcomes.tolist(), strict=True):
+        headers = {"reason": REJECT_REASONS[code], "topic": partition.topic, "partition": partition.number}
         yield {
-            "key": key,
-            "value": (value or b"")[:MAX_RECORD_BYTES],
-            "headers": [(name, str(text).encode()) for name, text in headers.items()],
+            "key": key and key[:KEY_BYTES],
+            "value": (value or b"")[:DEAD_LETTER_BYTES],
+            "headers": [(name, str(text).encode()) for name, text in (headers | {"offset": offset}).items()],
         }

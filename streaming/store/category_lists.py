@@ -1,32 +1,47 @@
-"""Which category each number in a stored state belongs to."""
+"""Which category each share in a stored state belongs to."""
 
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 import msgspec
 
-NO_LIST = 0
+from interests.errors import UserError
+from interests.model.categories import parent_of
+
+EMPTY_LIST = 0
+MOST_CATEGORIES = 32_000
 
 
 class CategoryLists(msgspec.Struct, frozen=True):
     """Sorted lists of category names, each known by its hash."""
 
     names: dict[int, tuple[str, ...]]
-    successor: dict[int, int]
-    """The list that a profile takes at its next write: its own categories and the model's, less the excluded."""
+    current: tuple[str, ...]
+    """The list that profiles are written with: every category of every model so far, less the excluded."""
+    format_1: dict[int, int]
+    """The id that each list has now, by the id that it has in a state of format 1."""
 
     @classmethod
-    def for_model(
-        cls, known: Iterable[Sequence[str]], categories: Sequence[str], excluded: frozenset[str]
+    def of(
+        cls, known: Iterable[Sequence[str]], categories: Sequence[str] = (), excluded: frozenset[str] = frozenset()
     ) -> "CategoryLists":
-        names: dict[int, tuple[str, ...]] = {}
-        successor: dict[int, int] = {}
-        for old in [(), *map(tuple, known)]:
-            new = tuple(sorted({*old, *categories} - excluded))
-            names |= {id_of(old): old, id_of(new): new}
-            successor |= {id_of(old): id_of(new), id_of(new): id_of(new)}
-        return cls(names, successor)
+        lists = list(map(tuple, known))
+        kept = {name for names in (*lists, categories) for name in names} - excluded
+        current = tuple(sorted(kept | set(filter(None, map(remainder_of, kept)))))
+        if len(current) > MOST_CATEGORIES:
+            raise UserError(f"These profiles have known over {MOST_CATEGORIES:,} categories. Use another --prefix.")
+        names = {_id(one): one for one in (*lists, current)} | {EMPTY_LIST: ()}
+        return cls(names, current, {_id(one, format_tag=b""): _id(one) for one in lists})
+
+    @property
+    def current_id(self) -> int:
+        return _id(self.current)
 
 
-def id_of(names: Sequence[str]) -> int:
-    return int.from_bytes(blake2b(msgspec.json.encode(names), digest_size=4).digest()) if names else NO_LIST
+def remainder_of(category: str) -> str | None:
+    """For `服饰/女装` it is `服饰/`: a hidden category that gathers its children's smallest shares."""
+    return f"{parent}/" if (parent := parent_of(category)) != category else None
+
+
+def _id(names: Sequence[str], format_tag: bytes = b"2") -> int:
+    return int.from_bytes(blake2b(msgspec.json.encode(names), digest_size=4, person=format_tag).digest())

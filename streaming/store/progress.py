@@ -7,12 +7,21 @@ everything of each source before an offset is applied. It names slots, not nodes
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 from redis import RedisCluster
 
 from interests.profiles.keys import Keys
+from interests.profiles.profile import epoch_ms
 from streaming.store.shards import Shard, shards_of, slot_tags
 
 SLOTS_FIELD = "slots"
+# These only rise and must roll back with the profiles, so they are stored as if they were offsets.
+EPOCH = "epoch"
+"""The id of the last rebuild."""
+NEWEST = "newest@"
+"""Before a source's name: the timestamp of its newest record so far."""
+ERASURE_LOGS = ("-erased-users", "-erasures")
+"""How the name of an erasure log ends, now and in format 1. Their offsets are kept here too."""
 
 
 class ShardProgress(NamedTuple):
@@ -28,11 +37,17 @@ class Progress:
         self._shards = shards_of(client)
         self._found = self._find()
         self.offsets = [_covered(shard.slots, list(self._found.values())) for shard in self._shards]
+        self.sources = sorted({source for found in self._found.values() for source in found.offsets})
+        self.epoch = max((found.offsets.get(EPOCH, 0) for found in self._found.values()), default=0)
 
     def applied(self, source: str) -> int | None:
         """The offset before which every shard holds a source; None if one knows nothing of it."""
         known = [offsets[source] for offsets in self.offsets if source in offsets]
         return min(known) if len(known) == len(self.offsets) else None
+
+    def last_heartbeat(self) -> int:
+        status = self._client.get(self._keys.status)
+        return msgspec.json.decode(status)["at"] if status else epoch_ms()
 
     def settle(self, floors: Mapping[str, int], ceilings: Mapping[str, int]) -> list[str]:
         """Leave one progress key on each shard, with its offsets brought within bounds, and return their keys."""
@@ -69,6 +84,12 @@ class Progress:
                     int(slots, 16), {name.decode(): int(offset) for name, offset in fields.items()}
                 )
         return found
+
+
+def holds_searches(source: str) -> bool:
+    """Whether it is a partition of a search topic, as `TOPIC/ID/NUMBER`."""
+    topic, *rest = source.split("/")
+    return len(rest) == 2 and not topic.startswith(NEWEST) and not topic.endswith(ERASURE_LOGS)
 
 
 def record_slots(progress_keys: Sequence[str], shards: Sequence[Shard]) -> None:

@@ -1,50 +1,57 @@
 #!lua flags=allow-cross-slot-keys
--- One step of a write to one shard. KEYS: the shard's progress key, and this write's step counter.
--- ARGV: how many steps are known to precede this one, its name, its arguments in MessagePack, and any values to write.
--- User keys are not declared: in a Cluster they lie in many slots of this node.
-local progress_key, step_counter = KEYS[1], KEYS[2]
-local before, step, arguments = tonumber(ARGV[1]), ARGV[2], cmsgpack.unpack(ARGV[3])
+-- One step of a transaction on one shard. KEYS: the shard's progress key, and this transaction's step counter.
+-- ARGV: how many steps are known to precede this one, the writer's epoch, the step's name, its arguments in
+-- MessagePack, and any values to write. User keys are not declared: in a Cluster they lie in many slots of this node.
+local progress, counter = KEYS[1], KEYS[2]
+local before, epoch, step, arguments = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3], cmsgpack.unpack(ARGV[4])
 local call = redis.call
 
--- The step counter counts this write's steps and rolls back with the data, so a lost step shows here.
-local steps = tonumber(call('GET', step_counter)) or 0
+-- The counter rolls back with the data, so a lost step shows here.
+local steps = tonumber(call('GET', counter)) or 0
 if steps < before then
-  return redis.error_reply('ROLLBACK Redis lost part of a write')
+  return redis.error_reply('RETRY Redis lost part of a write')
 end
-call('SET', step_counter, steps + 1, 'EX', 600)
+if (tonumber(call('HGET', progress, 'epoch')) or 0) > epoch then
+  return redis.error_reply('RETRY a rebuild is replacing the profiles')
+end
+call('SET', counter, steps + 1, 'EX', 600)
 
 if step == 'read' then
-  local keys, one_slot = arguments[1], arguments[2]
-  if one_slot then
+  local keys, together = arguments[1], arguments[2]
+  if together then
     return call('MGET', unpack(keys))
   end
   local values = {}
-  for i = 1, #keys do
-    values[i] = call('GET', keys[i])
+  for i = 1, #keys do -- Unlike MGET, this tells a key of another type from none: it reads as the empty string.
+    local value = redis.pcall('GET', keys[i])
+    if type(value) == 'table' and not string.find(value.err, 'WRONGTYPE') then
+      return value
+    end
+    values[i] = type(value) == 'table' and '' or value
   end
   return values
 end
 
-if step == 'write' then -- Each value only where the key still ends as it did when read. Returns the others.
-  local keys, one_slot, versions, from, ttl = unpack(arguments)
+if step == 'write' then -- Each value only where the key still has the version that was read. Returns the others.
+  local keys, one_slot, versions, from, expiries = unpack(arguments)
   local conflicts = {}
-  if one_slot and redis.REDIS_VERSION_NUM >= 0x080400 and table.concat(versions) == '' then
+  if one_slot and #expiries == 1 and redis.REDIS_VERSION_NUM >= 0x080400 and table.concat(versions) == '' then
     -- New keys cost a fifth less in one command. It writes all or none, and some hosted servers lack it.
     local all, last = {'MSETEX', #keys}, 2 * #keys + 2
     for i = 1, #keys do
-      all[2 * i + 1], all[2 * i + 2] = keys[i], ARGV[3 + i]
+      all[2 * i + 1], all[2 * i + 2] = keys[i], ARGV[4 + i]
     end
-    all[last + 1], all[last + 2], all[last + 3] = 'NX', 'PX', ttl
+    all[last + 1], all[last + 2], all[last + 3] = 'NX', 'PXAT', expiries[1]
     if redis.pcall(unpack(all)) == 1 then
       return conflicts
     end
   end
   for i = 1, #keys do
-    local value, written = ARGV[3 + i], nil
+    local key, value, expiry, written = keys[i], ARGV[4 + i], expiries[i] or expiries[1], false
     if versions[i] == '' then
-      written = call('SET', keys[i], value, 'NX', 'PX', ttl)
-    else
-      written = call('GETRANGE', keys[i], from, '-1') == versions[i] and call('SET', keys[i], value, 'PX', ttl)
+      written = call('SET', key, value, 'NX', 'PXAT', expiry)
+    elseif call('GETRANGE', key, from, '-1') == versions[i] then
+      written = expiry == '0' and call('SET', key, value, 'KEEPTTL') or call('SET', key, value, 'PXAT', expiry)
     end
     if not written then
       conflicts[#conflicts + 1] = i - 1
@@ -53,23 +60,23 @@ if step == 'write' then -- Each value only where the key still ends as it did wh
   return conflicts
 end
 
-if call('EXISTS', progress_key) == 0 then
-  return redis.error_reply('ROLLBACK Redis has lost its progress key')
+if call('EXISTS', progress) == 0 then
+  return redis.error_reply('RETRY Redis has lost its progress key')
 end
 
-if step == 'begin' then
-  local offsets = {}
+if step == 'begin' then -- Returns whether workers are asked to wait, and then each source's offset.
+  local answer = {call('EXISTS', progress .. ':paused')}
   for i, source in ipairs(arguments) do
-    offsets[i] = tonumber(call('HGET', progress_key, source)) or -1
+    answer[i + 1] = tonumber(call('HGET', progress, source)) or -1
   end
-  return offsets
+  return answer
 end
 
 -- 'commit': offsets only rise.
 for source, offset in pairs(arguments) do
-  if tonumber(offset) > (tonumber(call('HGET', progress_key, source)) or -1) then
-    call('HSET', progress_key, source, offset)
+  if tonumber(offset) > (tonumber(call('HGET', progress, source)) or -1) then
+    call('HSET', progress, source, offset)
   end
 end
-call('DEL', step_counter)
+call('DEL', counter)
 return 0

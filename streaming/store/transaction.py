@@ -21,6 +21,7 @@ KEYS_PER_CALL = 100  # Under a millisecond, which is how long a reader may wait 
 MOSTLY = 0.9  # With this share of new keys, a wrong guess now and then costs less than reading them all.
 VERSION_BYTES = 8  # A value's last bytes hold its version, which compare-and-set compares.
 PATIENCE_SECONDS = 30
+KEEP_EXPIRY = 0
 _SCRIPT = files(__package__).joinpath("transaction.lua").read_bytes()
 
 
@@ -30,14 +31,17 @@ class Stored:
 
     rows: np.ndarray
     values: list[bytes | None]
-    changes: tuple[np.ndarray, list[bytes], int] = (np.zeros(0, np.intp), [], 0)
+    changes: tuple[np.ndarray, list[bytes], np.ndarray] = (np.zeros(0, np.intp), [], np.zeros(0))
 
-    def replace(self, places: np.ndarray, values: list[bytes], ttl_ms: int) -> None:
-        self.changes = places, values, ttl_ms
+    def replace(self, places: np.ndarray, values: list[bytes], expiries: np.ndarray) -> None:
+        """An expiry is in epoch milliseconds, or KEEP_EXPIRY. One in the past deletes the key."""
+        self.changes = places, values, expiries
 
 
 class Store:
-    def __init__(self, client: Any, progress_keys: Sequence[str]) -> None:
+    def __init__(self, client: Any, progress_keys: Sequence[str], epoch: int = 0) -> None:
+        self.epoch = epoch
+        """A shard refuses this store's transactions once a rebuild has given it a later one."""
         self.client = client
         self.progress_keys = progress_keys
         self.refresh()
@@ -54,7 +58,9 @@ class Store:
         self._owner = None if len(shards) == 1 else np.argmax([shard.slot_mask() for shard in self.shards], axis=0)
 
     def begin(self, sources: Sequence[str] = ()) -> "Transaction":
-        return Transaction(self, sources)
+        transaction = Transaction(self)
+        transaction.read_progress(sources)
+        return transaction
 
     def confirm(self, reached: Mapping[str, int], ends: Mapping[str, int]) -> None:
         """Raise if a shard has rolled back to before `reached`. Then move on to `ends`, past offsets with no record."""
@@ -67,6 +73,17 @@ class Store:
             record_slots(self.progress_keys, self.shards)
             self._recorded_slots = slots
 
+    def try_script(self, keys: Sequence[str]) -> None:
+        """Read these keys as a write would, on a Redis that need not have the progress keys yet."""
+        transaction = Transaction(self)
+        list(transaction.attempts(keys))
+        transaction.abandon()
+
+    def pause_workers(self, seconds: float) -> None:
+        """Ask the stream's workers to begin nothing for that long; 0 lets them go on."""
+        key = f"{self.progress_keys[0]}:paused"
+        self.client.set(key, 1, px=round(1000 * seconds)) if seconds else self.client.delete(key)
+
     def owners(self, keys: Sequence[str]) -> np.ndarray:
         """The place in `shards` of each key's shard."""
         if self._owner is None:
@@ -77,55 +94,73 @@ class Store:
 class Transaction:
     """Writes that commit an offset only if no shard has lost any of them. It may be abandoned at any point."""
 
-    def __init__(self, store: Store, sources: Sequence[str] = ()) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._mostly_new = False
         self._token = secrets.token_hex(8)
         self._answered: list[list[int]] = [[] for _ in store.progress_keys]  # Lists, to which threads can append.
-        offsets = [self._steps(shard, "begin", [(sources, ())])[0] for shard in range(len(store.progress_keys))]
+
+    def read_progress(self, sources: Sequence[str]) -> None:
+        answers = [self._steps(shard, "begin", [(sources, ())])[0] for shard in range(len(self._answered))]
+        self.paused, offsets = bool(answers[0][0]), [answer[1:] for answer in answers]
         self.applied: dict[str, tuple[int, ...]] = dict(zip(sources, zip(*offsets, strict=True), strict=True))
         """For each source, the offset before which each shard holds everything; -1 if it knows of none."""
 
-    def attempts(self, keys: Sequence[str]) -> Iterator[Stored]:
+    def attempts(self, keys: Sequence[str], may_guess: bool = False) -> Iterator[Stored]:
         """Read distinct keys, and write what the loop's body replaces. A key that changed meanwhile comes again."""
         names, pending = np.array(keys, object), np.arange(len(keys))
-        # While most keys are new, the first attempt spares the read and guesses that none exists.
-        deadline, guess = time.monotonic() + PATIENCE_SECONDS, self._mostly_new
+        # While most keys are new, the first attempt may spare the read and guess that none exists.
+        deadline, guess, attempt = time.monotonic() + PATIENCE_SECONDS, may_guess and self._mostly_new, 0
         while len(pending):
             if time.monotonic() > deadline:
                 raise RetryableError(f"{len(pending)} profiles are out of reach; is a Cluster slot stuck in migration?")
             owners, settled = self._store.owners(names[pending].tolist()), np.zeros(len(keys), bool)
             for shard in np.unique(owners).tolist():
                 asked = pending[owners == shard]
-                stored = Stored(asked, [None] * len(asked)) if guess else self._read(shard, names, asked)
+                stored = Stored(asked, [None] * len(asked)) if guess else self._read(shard, names, asked, attempt)
                 if len(stored.rows):
                     yield stored
                 changed, written = stored.rows[stored.changes[0]], self._write(shard, names, stored)
                 settled[stored.rows] = not guess  # What a guess left unchanged may need a change after all.
                 settled[changed] = written
                 self._mostly_new = (written.sum() if guess else stored.values.count(None)) > MOSTLY * len(asked)
-            pending, guess = pending[~settled[pending]], False
+            pending, guess, attempt = pending[~settled[pending]], False, attempt + 1
 
     def commit(self, offsets: Mapping[str, int]) -> None:
         """Record on every shard that all before these offsets is applied."""
         for shard in range(len(self._answered)):
             self._steps(shard, "commit", [({source: str(offset) for source, offset in offsets.items()}, ())])
 
-    def _read(self, shard: int, names: np.ndarray, rows: np.ndarray) -> Stored:
+    def abandon(self) -> None:
+        """Delete the step counters now, which would otherwise expire."""
+        for key in self._store.progress_keys:
+            self._store.client.delete(f"{key}:{self._token}")
+
+    def _read(self, shard: int, names: np.ndarray, rows: np.ndarray, attempt: int) -> Stored:
         """Less the rows whose slot is being moved."""
-        one_slot = self._store.shards[shard].one_slot
+        # Read together, a key of another type looks absent, and then refuses every write.
+        together = self._store.shards[shard].one_slot and attempt < 2
         keys, parts = names[rows].tolist(), _parts(len(rows))
-        answers = self._steps(shard, "read", [([keys[part], one_slot], ()) for part in parts])
+        answers = self._steps(shard, "read", [([keys[part], together], ()) for part in parts])
         read = np.repeat([values is not None for values in answers], KEYS_PER_CALL)[: len(rows)]
         return Stored(rows[read], list(chain.from_iterable(filter(None, answers))))
 
     def _write(self, shard: int, names: np.ndarray, stored: Stored) -> np.ndarray:
         """Whether each change was written."""
-        places, values, ttl_ms = stored.changes
+        places, values, expiries = stored.changes
+        if not len(places):
+            return np.zeros(0, bool)
         keys, parts, written = names[stored.rows[places]].tolist(), _parts(len(places)), np.ones(len(places), bool)
         versions = [old[-VERSION_BYTES:].decode() if (old := stored.values[at]) else "" for at in places.tolist()]
-        one_slot, constants = self._store.shards[shard].one_slot, (str(-VERSION_BYTES), str(ttl_ms))
-        calls = [([keys[part], one_slot, versions[part], *constants], values[part]) for part in parts]
+        one_slot, start = self._store.shards[shard].one_slot, str(-VERSION_BYTES)
+        shared = [str(expiries[0])] if expiries.min() == expiries.max() else None
+        calls = [
+            (
+                [keys[part], one_slot, versions[part], start, shared or list(map(str, expiries[part].tolist()))],
+                values[part],
+            )
+            for part in parts
+        ]
         for part, conflicts in zip(parts, self._steps(shard, "write", calls), strict=True):
             written[part][slice(None) if conflicts is None else conflicts] = False
         return written
@@ -137,14 +172,14 @@ class Transaction:
         # The script is small beside the values. Called by its hash, it would cost a round trip to see that it is there.
         script = ("EVAL", _SCRIPT, 2, progress_key, f"{progress_key}:{self._token}")
         commands = [
-            (*script, before, name, msgspec.msgpack.encode(arguments), *values)
+            (*script, before, store.epoch, name, msgspec.msgpack.encode(arguments), *values)
             for before, (arguments, values) in enumerate(calls, sum(answered))
         ]
         answers = store.shards[shard].pipelined(commands)
         errors = [answer for answer in answers if isinstance(answer, ResponseError)]
         for error in errors:
-            if str(error).startswith("ROLLBACK"):
-                raise RetryableError(str(error).removeprefix("ROLLBACK "))
+            if str(error).startswith("RETRY"):
+                raise RetryableError(str(error).removeprefix("RETRY "))
             if "non local key" not in str(error):
                 raise error
         answered.append(len(calls))

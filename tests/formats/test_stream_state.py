@@ -5,7 +5,6 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from interests.client import Client
@@ -14,10 +13,9 @@ from interests.profiles.keys import Keys
 from streaming.driver.checkpoint import Checkpoint
 from streaming.driver.recovery import resumption
 from streaming.kafka.brokers import Partition
-from streaming.pipeline.writer import ProfileSettings, ProfileWriter, WriterConfig
 from streaming.store.metadata import Metadata
 from streaming.store.progress import Progress
-from streaming.store.transaction import Transaction
+from tests.prefixes import Prefix
 from tests.reference import WEEK_MS, assert_profile, expected_profiles
 from tests.searches import JUNE_2024, small_model
 
@@ -26,7 +24,9 @@ PARTITION = Partition("searches", 0, "3a5243d9-569a-4139-88af-056031923f3a")
 ERASED_AT = JUNE_2024 + 2 * WEEK_MS
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
+@pytest.fixture(
+    params=sorted(path.parent for path in Path(__file__).parent.glob("v*/redis.json")), ids=lambda folder: folder.name
+)
 def kept(request, redis_server, tmp_path):
     """After three records: two searches of u1 a week apart, and one of a user since erased."""
     redis = connect(redis_server.url)
@@ -46,7 +46,7 @@ def test_a_kept_checkpoint_and_marker_say_where_to_resume(kept):
     ]
 
 
-def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasure(kept, redis_server, tmp_path):
+def test_kept_profiles_are_read_and_go_on_with_their_categories_offsets_and_erasure(kept, redis_server, tmp_path):
     redis, checkpoint = kept
     with Client(redis_server.url, KEYS.prefix) as client:
         assert [(interest.category, interest.score) for interest in client.get("u1").top] == [
@@ -55,15 +55,11 @@ def test_kept_profiles_are_read_and_go_on_with_their_categories_marks_and_erasur
         ]
         assert client.get("erased") is None
 
-    model, metadata = small_model(tmp_path / "model"), Metadata(redis, KEYS)
-    metadata.open(WEEK_MS, checkpoint.entries.metadata)
-    lists, progress_keys = (
-        metadata.category_lists(model.categories, model.excluded),
-        Progress(redis, KEYS).settle({}, {}),
+    model, prefix = small_model(tmp_path / "model"), Prefix(redis_server.url, KEYS.prefix)
+    Metadata(redis, KEYS).open(WEEK_MS, checkpoint.entries.metadata)
+    prefix.apply(
+        prefix.writer(model), [(user, "猫粮", ERASED_AT) for user in ("u1", "erased", "u1")], 1, PARTITION.source
     )
-    writer = ProfileWriter(WriterConfig(model, lists, ProfileSettings(), redis_server.url, None, KEYS, progress_keys))
-    chunk = {"user": ["u1", "erased", "u1"], "query": ["猫粮"] * 3, "time": [ERASED_AT] * 3, "offset": [1, 2, 3]}
-    writer.apply(Transaction(writer.store), pa.table(chunk | {"source": [0] * 3}), [PARTITION.source])
 
     before = {"u1": {"searches": 2, "updated_at": JUNE_2024 + WEEK_MS, "mass": Counter({"旅游": 0.9, "old": 0.6})}}
     assert_profile(redis.get(KEYS.user("u1")), expected_profiles(model, [("u1", "猫粮", ERASED_AT)], into=before)["u1"])

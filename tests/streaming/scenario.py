@@ -1,5 +1,6 @@
 """A topic, a prefix and real stream jobs, with a record of every search that was sent."""
 
+import csv
 import os
 import random
 import sys
@@ -9,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
+import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
@@ -22,6 +24,9 @@ from tests.searches import as_json, small_model, some_searches
 
 JOB = Path(__file__).parents[2] / "streaming" / "job.py"
 FAULT_TABLE = []
+ENGINES = ["python", "spark"]
+QUICK_ON_PYTHON = ["python", pytest.param("spark", marks=pytest.mark.slow)]
+"""For tests that each start a job of their own, which on Spark takes ten seconds."""
 
 
 def eventually(condition, seconds=240, explain=str):
@@ -58,11 +63,11 @@ class Job(Tethered):
 
 
 class Scenario(ExitStack):
-    def __init__(self, folder, kafka, redis_url, job_url=None):
+    def __init__(self, folder, kafka, redis_url, job_url=None, engine="python"):
         super().__init__()
         self.folder, self.kafka, self.redis_url, self.job_url = folder, kafka, redis_url, job_url or redis_url
         self.name = f"t{uuid.uuid4().hex[:12]}"
-        self.topics = [self.name]
+        self.topics, self.engine = [self.name], engine
         self.model = small_model(folder / "model")
         self.sent, self.jobs, self.random = [], [], random.Random(7)
         kafka.create_topic(self.name)
@@ -96,6 +101,8 @@ class Scenario(ExitStack):
             "prefix": self.name,
             "checkpoint": self.folder / "checkpoint",
             "metrics": "127.0.0.1:0",
+            "engine": self.engine,
+            "repeat_window": "0s",
         }
         return [f"--{name.replace('_', '-')}={value}" for name, value in (settings | changes).items() if value]
 
@@ -112,6 +119,28 @@ class Scenario(ExitStack):
         job = self.start("--until-caught-up", *flags, **options)
         assert job.ends() == 0, job.last_words(40)
         return job
+
+    def rebuild(self, *arguments, **changes):
+        """Returns the running command."""
+        log = self.folder / f"rebuild-{uuid.uuid4().hex}.log"
+        job = Job([sys.executable, "-m", "interests", "rebuild", *self.arguments(**changes), *arguments], log)
+        self.callback(job.kill)
+        return job
+
+    def backfill_arguments(self, *arguments, **changes):
+        unused = dict.fromkeys(["checkpoint", "metrics"])
+        return ["backfill", *self.arguments(**unused | changes), *arguments]
+
+    def log_file(self, name, searches, encoding="utf-8", header=("user_id", "query", "ts")):
+        with (self.folder / name).open("w", encoding=encoding, newline="") as file:
+            csv.writer(file).writerows([header, *searches])
+        return self.folder / name
+
+    def trim(self):
+        """As retention would: everything so far is deleted."""
+        partitions = self.brokers.partitions([self.name])
+        latest = self.brokers.latest(partitions)
+        self.admin.delete_records({partition.address: latest[partition.source] for partition in partitions})
 
     def status(self):
         with Client(self.redis_url, self.name) as client:
@@ -135,7 +164,7 @@ class Scenario(ExitStack):
         counted = sum(profile["searches"] for profile in expected.values())
         assert counted
         if fault:
-            FAULT_TABLE.append((fault, counted, *lost_and_doubled(stored, expected)))
+            FAULT_TABLE.append((fault, self.engine, counted, *lost_and_doubled(stored, expected)))
         assert_profiles(stored, expected)
 
     def _idle_after(self, since):

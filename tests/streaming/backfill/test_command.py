@@ -1,4 +1,4 @@
-import csv
+import json
 import sys
 
 import pytest
@@ -6,58 +6,100 @@ from redis import Redis
 
 from streaming.local.tether import Tethered
 from tests.reference import expected_profiles, lost_and_doubled
-from tests.searches import JUNE_2024, some_searches
+from tests.searches import DAY, days_ago, some_searches
 from tests.streaming.faults.conftest import wired
 
-MONTH = 30 * 86_400_000
+START = days_ago(61)
+ON_PYTHON = pytest.mark.parametrize("engine", ["python"])
 
 
-def log_file(scenario, name, searches, encoding="utf-8"):
-    with (scenario.folder / name).open("w", encoding=encoding, newline="") as file:
-        csv.writer(file).writerows([("user_id", "query", "ts"), *searches])
-    return scenario.folder / name
-
-
-def backfill(scenario, *arguments):
-    places = ["--model", scenario.folder / "model", "--redis", scenario.job_url, "--prefix", scenario.name]
-    return ["backfill", *arguments, *places]
-
-
-def test_a_backfill_cut_short_then_run_twice_counts_once_and_the_stream_takes_over_at_the_cutoff(tmp_path, kafka, run):
-    with wired(tmp_path, kafka) as scenario:
-        history = some_searches(scenario.random, 6000)
-        files = [log_file(scenario, "a.csv", history[:3000]), log_file(scenario, "b.csv", history[3000:])]
-        command, jobs = [sys.executable, "-m", "interests", *backfill(scenario, *files)], []
+def test_a_backfill_cut_short_then_run_twice_counts_once_and_the_stream_takes_over(tmp_path, kafka, run, engine):
+    with wired(tmp_path, kafka, engine) as scenario:
+        history = some_searches(scenario.random, 6000, start=START)
+        files = [scenario.log_file("a.csv", history[:3000]), scenario.log_file("b.csv", history[3000:])]
+        command, jobs = [sys.executable, "-m", "interests", *scenario.backfill_arguments(*files)], []
         with scenario.wire.mid_write(lambda: jobs.append(Tethered(command, tmp_path / "log")), lose_reply=True):
             jobs[0].kill()
         lost, _ = lost_and_doubled(scenario.stored(), expected_profiles(scenario.model, history))
         assert lost and scenario.stored()
 
-        resaved = log_file(scenario, "copy of b.csv", history[3000:], encoding="gbk")
-        done = run(*backfill(scenario, resaved, files[0]))
+        resaved = scenario.log_file("copy of b.csv", history[3000:], encoding="gbk")
+        done = run(*scenario.backfill_arguments(resaved, files[0], engine="python"))
         assert (done.returncode, done.stdout.split()[0]) == (0, "records=6000"), done.stderr
         scenario.sent += history
         scenario.check("a backfill killed and run again")
 
         scenario.produce(history[-1000:], counts=False)
-        scenario.produce(some_searches(scenario.random, 1000, start=JUNE_2024 + MONTH))
-        assert "noted:before_cutoff=1000" in scenario.drain().output
+        scenario.produce(some_searches(scenario.random, 1000, start=START + 30 * DAY))
+        scenario.drain()
+        assert scenario.status().noted["before_cutoff"] == 1000
         scenario.check("the same searches in a backfill and in Kafka")
 
 
-@pytest.mark.slow
 def test_a_backfill_after_the_stream_stops_where_it_began_and_leaves_the_erased_out(scenario, redis_server, run):
-    recent = scenario.produce(some_searches(scenario.random, 1000, start=JUNE_2024 + MONTH))
+    recent = scenario.produce(some_searches(scenario.random, 1000, start=START + 30 * DAY))
     scenario.drain()
     assert run("forget", "hot", "--redis", scenario.redis_url, "--prefix", scenario.name).returncode == 0
     Redis(port=redis_server.port).delete(f"{scenario.name}:user:hot")  # As when the tombstone expires.
-    history = some_searches(scenario.random, 2000)
-    file = log_file(scenario, "all.csv", history + recent)
+    history = some_searches(scenario.random, 2000, start=START)
+    file = scenario.log_file("all.csv", history + recent)
     expected = expected_profiles(scenario.model, [search for search in history + recent if search[0] != "hot"])
     for _ in range(2):
-        assert "noted:after_cutoff=1000" in run(*backfill(scenario, file)).stdout
+        assert "noted:after_cutoff=1000" in run(*scenario.backfill_arguments(file)).stdout
         scenario.check(expected=expected)
 
-    refused = run(*backfill(scenario, log_file(scenario, "part.csv", history[:500])))
+    refused = run(*scenario.backfill_arguments(scenario.log_file("part.csv", history[:500])))
     assert (refused.returncode, "--accept-overlap" in refused.stderr) == (2, True)
     scenario.check(expected=expected)
+
+
+@ON_PYTHON
+@pytest.mark.parametrize("stray_days_ago", [-1 / 24, 0.01], ids=["ahead", "late"])
+def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days_ago):
+    history, stray = (
+        some_searches(scenario.random, 100, start=days_ago(9), days=1),
+        ("stray", "火锅", days_ago(stray_days_ago)),
+    )
+    assert run(*scenario.backfill_arguments(scenario.log_file("log.csv", [*history, stray]))).returncode == 0
+    scenario.sent += history
+    scenario.produce(some_searches(scenario.random, 900, start=days_ago(8), days=7))
+    scenario.produce([stray] * (stray_days_ago > 0))
+    scenario.drain()
+    scenario.check(f"a log with a stray time, {'ahead' if stray_days_ago < 0 else 'also in Kafka'}")
+
+
+@ON_PYTHON
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, others):
+    scenario.produce([("stray", "火锅", 10**12), *some_searches(scenario.random, others, start=days_ago(2), days=1)])
+    scenario.drain()
+    scenario.sent += some_searches(scenario.random, 100, start=days_ago(9), days=5)
+    assert run(*scenario.backfill_arguments(scenario.log_file("log.csv", scenario.sent))).returncode == 0
+    scenario.check("a streamed search dated 2001, then a backfill" if others else None)
+
+
+@ON_PYTHON
+def test_the_same_log_with_another_filter_is_refused_and_a_rebuild_takes_it(scenario, run):
+    rows = [("u", "猫粮", days_ago(3), "click"), ("u", "机票", days_ago(2), "search")]
+    file = scenario.log_file("log.csv", rows, header=("user_id", "query", "ts", "action"))
+    assert run(*scenario.backfill_arguments(file, only="action=search")).returncode == 0
+    refused = run(*scenario.backfill_arguments(file))
+    assert (refused.returncode, "interests rebuild" in refused.stderr) == (2, True)
+    scenario.check(expected=expected_profiles(scenario.model, [rows[1][:3]]))
+    assert scenario.rebuild(file).ends() == 0
+    scenario.sent += [row[:3] for row in rows]
+    scenario.check("a backfill again with another filter")
+
+
+@ON_PYTHON
+def test_a_profile_ends_ttl_after_its_newest_row_and_rows_too_old_are_counted(scenario, redis_server, run):
+    rows = [
+        ("gone", "猫粮", days_ago(200)),
+        ("gone", "机票", days_ago(91)),
+        ("u", "猫粮", days_ago(99)),
+        ("u", "火锅", days_ago(80)),
+    ]
+    done = run(*scenario.backfill_arguments(scenario.log_file("log.csv", rows)))
+    assert "2 rows are too old" in done.stderr
+    assert {user: json.loads(value)["searches"] for user, value in scenario.stored().items()} == {"u": 2}
+    assert Redis(port=redis_server.port).pttl(f"{scenario.name}:user:u") / DAY == pytest.approx(10, abs=0.05)

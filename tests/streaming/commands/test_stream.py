@@ -9,13 +9,12 @@ from redis import Redis
 
 from interests.errors import UserError
 from interests.settings import RedisSettings
-from streaming.events.parser import MAX_RECORD_BYTES
 from streaming.local.redis_server import RedisServer
 from streaming.local.server import free_port
 from streaming.store.preflight import check_redis
 from tests.reference import expected_profiles
 from tests.searches import JUNE_2024, WORDS, as_json, small_model
-from tests.streaming.scenario import Scenario, eventually
+from tests.streaming.scenario import ENGINES, Scenario, eventually
 
 BAD = {
     "null_value": None,
@@ -24,15 +23,15 @@ BAD = {
     "wrong_type": b'{"user_id": "u", "query": 5}',
     "no_user": as_json(("undefined", "猫粮", JUNE_2024)),
     "empty_query": as_json(("u", " ", JUNE_2024)),
-    "bad_time": as_json(("u", "猫粮", 10**17)),
-    "too_large": as_json(("u", "猫粮" + " " * MAX_RECORD_BYTES, JUNE_2024)),
+    "bad_time": as_json(("u", "猫粮", "yesterday")),
+    "too_large": as_json(("u", "猫粮" + " " * 70_000, JUNE_2024)),
 }
 
 
-@pytest.fixture(scope="module")
-def live(tmp_path_factory, kafka, redis_server):
+@pytest.fixture(scope="module", params=ENGINES)
+def live(tmp_path_factory, kafka, redis_server, request):
     """A job on two topics, with bad records among the good."""
-    with Scenario(tmp_path_factory.mktemp("live"), kafka, redis_server.url) as scenario:
+    with Scenario(tmp_path_factory.mktemp("live"), kafka, redis_server.url, engine=request.param) as scenario:
         scenario.topics.append(f"{scenario.name}-app")
         kafka.create_topic(scenario.topics[1], partitions=2)
         kafka.create_topic(f"{scenario.name}-dead", partitions=1)
@@ -51,7 +50,7 @@ def live(tmp_path_factory, kafka, redis_server):
 
 def test_two_topics_give_the_plain_profiles_whatever_bad_records_lie_between(live):
     live.check()
-    assert live.status().rejected == dict.fromkeys(BAD, 1)
+    assert live.status().rejected == dict.fromkeys(live.status().rejected, 0) | dict.fromkeys(BAD, 1)
 
 
 def test_rejected_records_reach_the_dead_letter_topic_with_their_reason(live):
@@ -63,7 +62,7 @@ def test_rejected_records_reach_the_dead_letter_topic_with_their_reason(live):
 
 def test_ops_see_batches_metrics_and_group_offsets(live):
     assert sum(map(int, re.findall(r"batch \d+: records=(\d+)", live.job.output))) == 3000 + len(BAD)
-    assert "batch 4:" in live.job.output
+    assert "batch 4:" in live.job.output or live.engine == "python"
     page = urllib.request.urlopen(re.search(r"http://\S+/metrics", live.job.output)[0]).read().decode()
     counted = sum(profile["searches"] for profile in expected_profiles(live.model, live.sent).values())
     assert sum(map(float, re.findall(r"interests_searches_total\{.*\} (\S+)", page))) == counted
@@ -99,7 +98,7 @@ def test_running_again_with_the_checkpoint_kept_or_deleted_changes_no_profile(sc
     scenario.drain()
     assert scenario.stored() == before
     Redis.from_url(scenario.redis_url).delete(f"{scenario.name}:marker:{{0}}")  # So that it reads everything again.
-    assert "records=4000" in scenario.drain().output
+    assert sum(map(int, re.findall(r"records=(\d+)", scenario.drain().output))) == 4000
     assert scenario.stored() == before
     probe = run("status", "--redis", scenario.redis_url, "--prefix", scenario.name)
     assert (probe.returncode, probe.stdout.split(",")[0]) == (1, "stopped")
@@ -147,12 +146,13 @@ def test_a_running_job_takes_up_new_versions_refuses_a_damaged_one_and_drops_an_
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
+@pytest.mark.parametrize("live", ["python"], indirect=True)
 def test_a_mistake_fails_at_start_with_its_cause_and_no_trace(live, run, change, cause, tmp_path):
     java = tmp_path / "bin/java"
     java.parent.mkdir()
     java.write_text(f"#!/bin/sh\ntouch {tmp_path}/java-was-run\n")
     java.chmod(0o755)
-    failed = run("stream", *live.arguments(**change), env={"JAVA_HOME": tmp_path})
+    failed = run("stream", *live.arguments(engine="spark", **change), env={"JAVA_HOME": tmp_path})
     assert not (tmp_path / "java-was-run").exists()
     assert (failed.returncode, failed.stdout) == (2, "")
     assert cause in failed.stderr.splitlines()[-1]

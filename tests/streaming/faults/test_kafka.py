@@ -7,13 +7,6 @@ from tests.streaming.faults.conftest import wired
 from tests.streaming.scenario import eventually
 
 
-def trim(scenario):
-    """As retention would: everything so far is deleted."""
-    partitions = scenario.brokers.partitions([scenario.name])
-    latest = scenario.brokers.latest(partitions)
-    scenario.admin.delete_records({partition.address: latest[partition.source] for partition in partitions})
-
-
 def test_aborted_transactions_do_not_count_and_their_holes_are_no_loss(live):
     restarts = live.status().restarts
     producer = KafkaProducer(bootstrap_servers=live.kafka.address, transactional_id=live.name)
@@ -48,8 +41,8 @@ def test_a_recreated_topics_records_count_although_their_offsets_were_seen(live)
 
 
 @pytest.mark.slow
-def test_a_broker_killed_in_mid_batch_is_waited_for(tmp_path):
-    with Broker(tmp_path / "kafka") as broker, wired(tmp_path, broker) as own:
+def test_a_broker_killed_in_mid_batch_is_waited_for(tmp_path, engine):
+    with Broker(tmp_path / "kafka") as broker, wired(tmp_path, broker, engine) as own:
         job = own.start()
         with own.wire.mid_write(own.produce):
             broker.kill()
@@ -60,12 +53,11 @@ def test_a_broker_killed_in_mid_batch_is_waited_for(tmp_path):
         own.check("the broker killed and restarted")
 
 
-@pytest.mark.slow
 def test_a_gap_that_kafka_no_longer_holds_stops_the_job_until_the_loss_is_accepted(own, run):
     own.produce()
     job = own.start()
     own.check()
-    trim(own)
+    own.trim()
     own.redis.flushall()
     assert job.ends() == 2
     assert f"{own.name}-0, offsets 0 to " in job.last_words(1)
@@ -84,7 +76,7 @@ def test_retention_past_the_checkpoint_is_refused_at_start(own, run):
     own.drain()
     before = own.stored()
     own.produce(500)
-    trim(own)
+    own.trim()
     refused = run("stream", *own.arguments())
     assert refused.returncode == 2
     assert "Kafka has deleted them" in refused.stderr

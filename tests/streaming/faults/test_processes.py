@@ -5,12 +5,13 @@ import pytest
 
 from interests.spark.installation import installed_spark
 from tests.processes import survivors
-from tests.streaming.scenario import eventually
+from tests.streaming.scenario import ENGINES, eventually
 
 
 def test_a_killed_python_worker_is_replaced(live):
     with live.wire.mid_write(live.produce):
-        workers = [process for process in live.job.family("pyspark.worker") if not process.children()]
+        family = live.job.family("pyspark.worker" if live.engine == "spark" else "forkserver")
+        workers = [process for process in family if not process.children()]
         assert workers
         for worker in workers:
             worker.kill()
@@ -29,9 +30,12 @@ def test_two_copies_of_the_job_count_each_search_once(live):
 @pytest.mark.parametrize(
     "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)], ids=lambda how: how.name
 )
-def test_spark_submit_killed_in_mid_batch_leaves_no_orphan_and_resumes(own, spark_environment, how):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_job_killed_in_mid_batch_leaves_no_orphan_and_resumes_on_the_other_engine(own, spark_environment, how):
     own.produce(8000)
-    with own.wire.mid_write(lambda: own.start(submit=[], environment=spark_environment)):
+    with own.wire.mid_write(
+        lambda: own.start(submit=[] if own.engine == "spark" else None, environment=spark_environment)
+    ):
         job = own.jobs[0]
         family = job.family()
         job.process.send_signal(how)
@@ -39,11 +43,10 @@ def test_spark_submit_killed_in_mid_batch_leaves_no_orphan_and_resumes(own, spar
     assert len(family) >= 3
     assert survivors(family) == []
     own.produce(1000)
-    own.drain()
-    own.check(f"{how.name} of spark-submit in mid-batch")
+    own.drain(engine="python" if own.engine == "spark" else "spark")
+    own.check(f"{how.name} in mid-batch, then the other engine")
 
 
-@pytest.mark.slow
 def test_a_checkpoint_deleted_after_a_kill_changes_nothing(own):
     own.produce(8000)
     with own.wire.mid_write(own.start):
@@ -53,16 +56,18 @@ def test_a_checkpoint_deleted_after_a_kill_changes_nothing(own):
     own.check("the job killed and its checkpoint deleted")
 
 
-@pytest.mark.slow
 def test_a_fault_not_known_to_be_transient_ends_the_job_at_the_eighth_failure(own):
     own.produce(100)
-    own.redis.execute_command("ACL", "SETUSER", "default", "-getrange", "-mget")
+    own.drain()
+    own.produce(100)
+    own.redis.execute_command("ACL", "SETUSER", "default", "-getrange")
     job = own.start()
     assert job.ends() == 1
     assert job.output.count("resuming from Redis") == 7 and "cannot go on" in job.last_words(1)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("engine", ["spark"])
 def test_a_killed_executor_is_replaced(own, spark_environment):
     cluster = ["--master", "local-cluster[2,1,1024]"]
     environment = spark_environment | {"SPARK_SCALA_VERSION": installed_spark().scala_version}

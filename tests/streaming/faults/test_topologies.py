@@ -8,16 +8,14 @@ from redis.crc import key_slot
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 from streaming.local.server import free_port
-from tests.streaming.scenario import Scenario
+from tests.streaming.scenario import QUICK_ON_PYTHON, Scenario
 from tests.streaming.topologies import Cluster, Sentinels, certificate
 
-pytestmark = pytest.mark.slow
 
-
-@pytest.fixture(scope="module")
-def sharded(tmp_path_factory, kafka):
+@pytest.fixture(scope="module", params=QUICK_ON_PYTHON)
+def sharded(tmp_path_factory, kafka, request):
     folder = tmp_path_factory.mktemp("cluster")
-    with Cluster(folder) as cluster, Scenario(folder, kafka, cluster.url) as scenario:
+    with Cluster(folder) as cluster, Scenario(folder, kafka, cluster.url, engine=request.param) as scenario:
         scenario.cluster = cluster
         scenario.produce()
         scenario.job = scenario.start()
@@ -70,8 +68,8 @@ def test_one_shard_that_loses_data_under_load_is_refilled(sharded, snapshot):
     sharded.check(f"Cluster: one shard back {'from an older snapshot' if snapshot else 'empty'}")
 
 
-def test_a_failover_to_a_lagging_replica_is_replayed(tmp_path, kafka):
-    with Sentinels(tmp_path) as group, Scenario(tmp_path, kafka, group.url) as scenario:
+def test_a_failover_to_a_lagging_replica_is_replayed(tmp_path, kafka, engine):
+    with Sentinels(tmp_path) as group, Scenario(tmp_path, kafka, group.url, engine=engine) as scenario:
         scenario.produce()
         job = scenario.start()
         scenario.check()
@@ -86,6 +84,7 @@ def test_a_failover_to_a_lagging_replica_is_replayed(tmp_path, kafka):
         assert "-secret" not in job.output
 
 
+@pytest.mark.slow
 def test_valkey_and_kafka_behind_tls_and_passwords_leak_no_secret(tmp_path, spark_environment, run):
     cert, key, both = certificate(tmp_path)
     kafka_port, redis_port, ui_port = free_port(), free_port(), free_port()
@@ -113,7 +112,7 @@ def test_valkey_and_kafka_behind_tls_and_passwords_leak_no_secret(tmp_path, spar
         RedisServer(
             tmp_path / "valkey", *tls, "--tls-auth-clients", "no", *users, program="valkey-server", port=redis_port
         ),
-        Scenario(tmp_path, broker, url) as scenario,
+        Scenario(tmp_path, broker, url, engine="spark") as scenario,
     ):
         refused = run("stream", *scenario.arguments(**safe), env={"INTERESTS_KAFKA_PASSWORD": "wrong-Xq7z"})
         assert (refused.returncode, "Xq7z" in refused.stderr) == (2, False)
@@ -125,6 +124,10 @@ def test_valkey_and_kafka_behind_tls_and_passwords_leak_no_secret(tmp_path, spar
             submit=submit, environment=spark_environment, **safe, kafka_password_file=tmp_path / "login"
         )
         scenario.check("Valkey with TLS and an ACL user; Kafka with SASL and mutual TLS")
+
+        scenario.produce()
+        scenario.drain(engine="python", **safe, kafka_password_file=tmp_path / "login")
+        scenario.check()
 
         def page(path):
             return urllib.request.urlopen(f"http://127.0.0.1:{ui_port}/{path}").read().decode()

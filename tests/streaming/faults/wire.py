@@ -12,14 +12,17 @@ class Wire:
         self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._armed, self._lose = threading.Semaphore(0), False
+        self._armed, self._lose, self._naming = threading.Semaphore(0), False, b""
         self._holding, self._released = threading.Event(), threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextmanager
-    def mid_write(self, cause, lose_reply=False):
-        """Call `cause`. The body runs once Redis has applied a write of profiles, and before the job hears so."""
-        self._lose = lose_reply
+    def mid_write(self, cause, lose_reply=False, naming=b""):
+        """Call `cause`. The body runs once Redis has applied a write of profiles, and before the job hears so.
+
+        With `naming`, it is the first write whose keys hold those bytes.
+        """
+        self._lose, self._naming = lose_reply, naming
         self._holding.clear()
         self._released.clear()
         self._armed.release()
@@ -48,7 +51,7 @@ class Wire:
             losing = False
             while data := job.recv(1 << 20):
                 step = data.find(WRITE_STEP)
-                if step >= 0 and self._armed.acquire(blocking=False):
+                if step >= 0 and self._naming in data[step : step + 100] and self._armed.acquire(blocking=False):
                     hold.set()
                     losing, step = self._lose, data.find(WRITE_STEP, step + 1)
                 if losing and step >= 0:  # The connection breaks after one write, so those behind it never arrive.

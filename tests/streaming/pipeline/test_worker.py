@@ -4,45 +4,39 @@ import polars as pl
 import pytest
 
 from interests.errors import RetryableError
-from interests.profiles.connection import connect
-from interests.profiles.keys import Keys
-from streaming.events.parser import EventSettings
-from streaming.pipeline.worker import Plan, Report, Worker
-from streaming.pipeline.writer import ProfileSettings, WriterConfig
-from streaming.store.metadata import Metadata
+from streaming.events.settings import EventSettings
+from streaming.pipeline.worker import Plan, Worker
 from streaming.store.progress import Progress
-from tests.reference import WEEK_MS
+from tests.prefixes import Prefix
 from tests.streaming.scenario import Scenario
 from tests.streaming.topologies import Cluster
 
-
-def worker_and_batches(scenario):
-    """As a new run would make them: from where Redis stands. Each Arrow batch fills a chunk."""
-    redis, keys, model = connect(scenario.redis_url), Keys(scenario.name), scenario.model
-    partitions = scenario.brokers.partitions([scenario.name])
-    metadata, progress_keys = Metadata(redis, keys), Progress(redis, keys)
-    metadata.open(WEEK_MS, {})
-    start = {partition.source: progress_keys.applied(partition.source) or 0 for partition in partitions}
-    lists = metadata.category_lists(model.categories, model.excluded)
-    config = WriterConfig(
-        model, lists, ProfileSettings(), scenario.redis_url, None, keys, progress_keys.settle(start, {})
-    )
-    worker = Worker(Plan(config, EventSettings(), scenario.brokers, partitions, None))
-    worker._writer.chunk_rows = 100
-    latest = scenario.brokers.latest(partitions)
-    rows = [
-        (place, record.offset, record.timestamp, record.key, record.value)
-        for place, partition in enumerate(partitions)
-        for record in scenario.brokers.read(partition, start[partition.source], latest[partition.source])
-    ]
-    schema = {"source": pl.Int32, "offset": pl.Int64, "record_time": pl.Int64, "key": pl.Binary, "value": pl.Binary}
-    return worker, pl.DataFrame(rows, schema, orient="row").to_arrow().to_batches(150)
+SCHEMA = {"offset": pl.Int64, "record_time": pl.Int64, "key": pl.Binary, "value": pl.Binary}
 
 
-def test_one_shard_rolled_back_between_two_chunks_is_noticed_before_anything_newer_is_written(tmp_path, kafka):
-    with Cluster(tmp_path) as cluster, Scenario(tmp_path, kafka, cluster.url) as scenario:
+def worker_and_batches(scenario, knows_starts):
+    """As a new run would make them: from where Redis stands."""
+    prefix, partitions = Prefix(scenario.redis_url, scenario.name), scenario.brokers.partitions([scenario.name])
+    progress, latest = Progress(prefix.redis, prefix.keys), scenario.brokers.latest(partitions)
+    start = {partition.source: progress.applied(partition.source) or 0 for partition in partitions}
+    progress.settle(start, {})
+    plan = Plan(prefix.writer(scenario.model).config, EventSettings(), scenario.brokers, partitions, None)
+    batches = []
+    for place, partition in enumerate(partitions):
+        records = scenario.brokers.read(partition, start[partition.source], latest[partition.source])
+        rows = pl.DataFrame([(r.offset, r.timestamp, r.key, r.value) for r in records], SCHEMA, orient="row")
+        batches += [(place, batch) for batch in rows.to_arrow().to_batches(150)]
+    return Worker(plan, start if knows_starts else None), batches
+
+
+@pytest.mark.parametrize("engine", ["python", "spark"])
+def test_one_shard_rolled_back_between_two_chunks_is_noticed_before_anything_newer_is_written(
+    tmp_path, kafka, engine, monkeypatch
+):
+    monkeypatch.setattr("streaming.pipeline.worker.CHUNK_ROWS", 100)  # Each batch fills a chunk.
+    with Cluster(tmp_path) as cluster, Scenario(tmp_path, kafka, cluster.url, engine=engine) as scenario:
         scenario.produce()
-        worker, batches = worker_and_batches(scenario)
+        worker, batches = worker_and_batches(scenario, knows_starts=engine == "python")
         at_the_fault = {}
 
         def with_a_rollback():
@@ -55,8 +49,8 @@ def test_one_shard_rolled_back_between_two_chunks_is_noticed_before_anything_new
                 yield batch
 
         with pytest.raises(RetryableError, match="Redis has lost searches"):
-            worker.process(with_a_rollback(), Report(0))
+            worker.process(with_a_rollback())
         assert scenario.stored() == at_the_fault != {}
-        worker, batches = worker_and_batches(scenario)
-        worker.process(batches, Report(0))
+        worker, batches = worker_and_batches(scenario, knows_starts=engine == "python")
+        worker.process(batches)
         scenario.check("Cluster: one shard rolled back between two chunks")

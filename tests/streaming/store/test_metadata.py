@@ -1,6 +1,9 @@
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from interests.errors import RetryableError, UserError
+from streaming.store.cutoff import HOUR_MS, Cutoff, Hour, StoredCutoff, stray
 from streaming.store.metadata import Metadata
 from tests.reference import WEEK_MS
 
@@ -12,26 +15,33 @@ def metadata(prefix):
     return metadata
 
 
+def stream(stored, *times):
+    return stored.claim_for_stream(pa.chunked_array([["u"] * len(times)]), np.array(times)).tolist()
+
+
 def test_another_half_life_is_refused_with_the_way_out(metadata):
-    with pytest.raises(UserError, match=r"--half-life 604800s, or begin anew under another --prefix"):
-        metadata.open(WEEK_MS // 7, {})
+    with pytest.raises(UserError, match=r"--half-life 604800s, or change it with `interests rebuild`"):
+        metadata.check_half_life(WEEK_MS // 7)
 
 
-def test_the_cutoff_rises_with_backfills_but_never_past_a_streamed_search(metadata):
-    assert metadata.cutoff_for_backfill(100) == 100
-    assert metadata.cutoff_for_backfill(50) == 100
-    assert metadata.cutoff_for_stream(300) == 100
-    assert metadata.cutoff_for_backfill(900) == 300
-    assert metadata.cutoff_for_stream(10) == 300
+def test_the_stream_and_a_backfill_each_see_what_the_other_did_meanwhile(prefix, metadata):
+    worker, backfill = StoredCutoff(prefix.redis, prefix.keys), StoredCutoff(prefix.redis, prefix.keys)
+    _, token = backfill.streamed()
+    assert stream(worker, 300, 400, HOUR_MS) == [False] * 3
+    assert not backfill.move(Cutoff(900), token)
+    hours, token = backfill.streamed()
+    assert hours == [Hour(2, 300, 400), Hour(1, HOUR_MS, HOUR_MS)]
+    assert backfill.move(Cutoff(300, (stray(500, "u"), stray(600, "another"))), token)
+    assert stream(worker, 299, 300, 500, 600) == [True, False, True, False]
 
 
-def test_a_lost_catalog_stops_writers_until_it_is_put_back(prefix, metadata):
+def test_lost_metadata_stops_writers_until_it_is_put_back(prefix, metadata):
+    stored = StoredCutoff(prefix.redis, prefix.keys)
     metadata.category_lists(("a", "b"), frozenset())
-    metadata.cutoff_for_backfill(100)
-    metadata.cutoff_for_stream(300)
+    stored.move(Cutoff(100), b"0")
     copy = metadata.read()
     prefix.redis.delete(prefix.keys.metadata)
     with pytest.raises(RetryableError):
-        metadata.cutoff_for_stream(400)
+        stream(stored, 400)
     metadata.open(WEEK_MS, copy)
     assert metadata.read() == copy

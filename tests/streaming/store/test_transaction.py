@@ -3,8 +3,9 @@ import pytest
 from redis.crc import key_slot
 
 from interests.errors import RetryableError
+from interests.profiles.profile import epoch_ms
 from streaming.store.progress import Progress
-from streaming.store.transaction import Store, Transaction
+from streaming.store.transaction import Store
 from tests.streaming.topologies import Cluster
 
 
@@ -24,8 +25,9 @@ def append(rows, old):
 
 def update(transaction, keys, change):
     for some in np.array_split(np.arange(len(keys)), len(keys) // 4000 + 1):
-        for stored in transaction.attempts([keys[row] for row in some]):
-            stored.replace(*change(some[stored.rows], stored.values), 60_000)
+        for stored in transaction.attempts([keys[row] for row in some], may_guess=True):
+            places, values = change(some[stored.rows], stored.values)
+            stored.replace(places, values, np.full(len(places), epoch_ms() + 60_000))
 
 
 def roll_back(node):
@@ -42,7 +44,7 @@ def test_a_value_changed_between_read_and_write_is_read_again(prefix):
             prefix.redis.mset(intrusion)
         return append(rows, old)
 
-    update(Transaction(store_at(prefix, 0)), keys, change)
+    update(store_at(prefix, 0).begin(), keys, change)
     assert prefix.redis.mget(keys) == [b"ax", b"Bx", b"Cx"]
 
 
@@ -58,16 +60,25 @@ def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_p
         changed = [place for place, row in enumerate(rows) if old[place] or row % 2000 > 1]
         return np.array(changed, int), [(old[place] or b"") + b"x" for place in changed]
 
-    update(Transaction(store_at(prefix, 0)), keys, append_but_leave_every_2000th_absent)
+    update(store_at(prefix, 0).begin(), keys, append_but_leave_every_2000th_absent)
     pipeline = prefix.redis.pipeline(transaction=False)
     for key in keys:
         pipeline.get(key)
     assert pipeline.execute() == [b"ax" if n % 1000 == 0 else None if n % 2000 == 1 else b"x" for n in range(20_000)]
 
 
+def test_a_later_epoch_stops_a_write_that_has_already_read(prefix):
+    store = store_at(prefix, 0)
+    with pytest.raises(RetryableError, match="a rebuild"):
+        for stored in store.begin().attempts([prefix.keys.user(1)]):
+            Progress(prefix.redis, prefix.keys).settle({"epoch": 7}, {})
+            stored.replace(np.array([0]), [b"x"], np.array([epoch_ms() + 60_000]))
+    assert not prefix.redis.exists(prefix.keys.user(1))
+
+
 def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
     prefix = new_prefix(cluster.url)
-    transaction = Transaction(store_at(prefix, 5))
+    transaction = store_at(prefix, 5).begin()
     cluster.nodes[1].save()
     update(transaction, [prefix.keys.user(n) for n in range(100)], append)
     roll_back(cluster.nodes[1])
@@ -86,7 +97,7 @@ def test_progress_follows_slots_to_a_new_shard_and_is_void_if_that_shard_forgets
         store.refresh()
     assert Progress(prefix.redis, prefix.keys).applied("source") == 5
 
-    Transaction(store_at(prefix, 0)).commit({"source": 9})
+    store_at(prefix, 0).begin().commit({"source": 9})
     assert Progress(prefix.redis, prefix.keys).applied("source") == 9
     roll_back(cluster.nodes[2])  # To before it owned the first slot: no offset vouches for that slot's past.
     assert Progress(prefix.redis, prefix.keys).applied("source") is None

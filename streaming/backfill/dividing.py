@@ -1,0 +1,60 @@
+"""Choosing the cutoff between the files and the stream, so that no stray clock on either side can set it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from streaming.backfill.summary import NEWEST_KEPT, LogSummary
+from streaming.store.cutoff import HOUR_MS, Cutoff, Hour, stray
+
+SPARSER = 50
+"""A file's last searches are strays if they lie this many times further apart than those before them."""
+FEW_STREAMED = 100
+
+
+def divide(
+    summaries: Sequence[LogSummary], streamed: Sequence[Hour], before: Cutoff, chosen: int | None, oldest: int | None
+) -> tuple[Cutoff, list[int]]:
+    """The new cutoff, and the times before it that the stream has counted nevertheless.
+
+    The cutoff never falls, and never passes the stream's start. `oldest` is that start as format 1 kept it.
+    """
+    newest = sorted(search for summary in summaries for search in summary.newest)[-NEWEST_KEPT:]
+    if chosen is None:
+        bulk = len(newest) - _strays(np.array([time for time, _ in reversed(newest)]))
+        wanted, strays = newest[bulk - 1][0] + 1 if newest else 0, newest[bulk:]
+    else:
+        wanted, strays = chosen, []
+    early = _early_strays(streamed, sum((summary.hours for summary in summaries), Counter()))
+    starts = [hour.first for hour in streamed[early : early + 1]] + ([oldest] if oldest else [])
+    if starts:  # Up to its start, the stream has shown that it has nothing that a stray could hide.
+        wanted, strays = min(max([wanted, *(time + 1 for time, _ in strays)]), *starts), []
+    kept = {*before.strays, *(stray(*search) for search in strays)}
+    taken = [time for hour in streamed[:early] for time in (hour.first, hour.last)]
+    return Cutoff(max(wanted, before.time), tuple(sorted(kept))), taken
+
+
+def _strays(times: np.ndarray) -> int:
+    """How many of these falling times, at most a fifth, stand far apart from the rest."""
+    for count in range(len(times) // 5, 0, -1):
+        half = (len(times) - count) // 2
+        usual_gap = (times[count] - times[count + half] + 1000) / half
+        gap, mean_gap = times[count - 1] - times[count], (times[0] - times[count]) / count
+        if min(gap, mean_gap) > SPARSER * usual_gap:
+            return count
+    return 0
+
+
+def _early_strays(streamed: Sequence[Hour], in_files: Counter[int]) -> int:
+    """How many of the stream's first hours are strays: a few searches, where the files have ten times as many."""
+    hours, rows = np.array(sorted(in_files.items()), np.int64).reshape(-1, 2).T
+    most, so_far, strays = max(FEW_STREAMED, sum(hour.searches for hour in streamed) // 100), 0, 0
+    for number, hour in enumerate(streamed):
+        if (so_far := so_far + hour.searches) > most:
+            break
+        until = streamed[number + 1].first // HOUR_MS if number + 1 < len(streamed) else np.inf
+        # Only the files' searches after this hour speak against it.
+        if rows[(hours > hour.last // HOUR_MS) & (hours <= until)].sum() >= 10 * so_far:
+            strays = number + 1
+    return strays

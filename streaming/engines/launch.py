@@ -1,0 +1,49 @@
+"""Opens the engine that the user chose. Imports little, so that the workers' server starts while the driver does."""
+
+import multiprocessing.forkserver
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from interests.errors import UserError
+from interests.spark.installation import submitted
+from interests.spark.settings import ONE_THREAD
+
+if TYPE_CHECKING:
+    from streaming.engines.interface import Engine
+
+STANDBY_PROCESSES = 2
+
+
+def prepare(name: str) -> None:
+    """Call it first."""
+    multiprocessing.set_forkserver_preload(["streaming.engines.without_pandas", "streaming.engines.python"])
+    if _runs_on_spark(name):
+        if not find_spec("pyspark"):
+            raise UserError("Spark is not installed. Pass --engine python, or: pip install 'query-interests[spark]'")
+        return
+    os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
+    multiprocessing.forkserver.ensure_running()
+    import streaming.engines.without_pandas  # noqa: F401
+
+
+@contextmanager
+def open_engine(name: str, options: Mapping[str, str]) -> Iterator["Engine"]:
+    from loky import cpu_count  # Unlike the standard library's, it heeds a container's limit.
+
+    from streaming.engines.python import PythonEngine
+
+    if not _runs_on_spark(name):
+        yield PythonEngine(options, cpu_count())
+        return
+    from streaming.engines.spark import spark_engine
+    from streaming.engines.standby import WithStandby
+
+    with spark_engine(options) as spark:
+        yield WithStandby(spark, PythonEngine({}, STANDBY_PROCESSES))
+
+
+def _runs_on_spark(name: str) -> bool:
+    return name == "spark" or submitted()

@@ -1,0 +1,80 @@
+"""The arrays that pass between the pipeline's steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+ERASURE = 0
+"""The source of a `LastSearches` entry that records an erasure. Its offset is the erasure's time."""
+
+
+class Searches(NamedTuple):
+    """Ordered by row, then source, then as they stand in the source."""
+
+    row: np.ndarray
+    """Whose profile."""
+    query: np.ndarray
+    """Which of the scored queries."""
+    time: np.ndarray
+    received: np.ndarray
+    """When Kafka received it, in epoch seconds."""
+    source: np.ndarray
+    """Which of the chunk's source ids."""
+    offset: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Searches":
+        return Searches(*(column[chosen] for column in self))
+
+    def of(self, rows: np.ndarray) -> tuple[np.ndarray | slice, "Searches"]:
+        """Where the searches of these ascending rows are, and those searches, with the rows numbered anew from 0."""
+        starts = self.row.searchsorted(rows)
+        counts = self.row.searchsorted(rows, "right") - starts
+        chosen = slice(starts[0], starts[-1] + counts[-1]) if rows[-1] - rows[0] < len(rows) else spans(starts, counts)
+        return chosen, Searches(np.arange(len(rows)).repeat(counts), *(column[chosen] for column in self[1:]))
+
+
+class LastSearches(NamedTuple):
+    """Each user's last answered search in each source, ordered by row."""
+
+    row: np.ndarray
+    source: np.ndarray
+    offset: np.ndarray
+    seconds: np.ndarray
+    fingerprint: np.ndarray
+
+
+class Profiles(NamedTuple):
+    """A row for each user; one with no stored value is all zeros."""
+
+    searches: np.ndarray
+    updated_at: np.ndarray
+    weight: np.ndarray
+    received: np.ndarray
+    """When Kafka received the newest search, in epoch seconds."""
+    shares: csr_array
+    """Each category's share of the weight, with sorted indices."""
+    last: LastSearches
+
+    def erased_at(self) -> np.ndarray:
+        """When each user was last erased; -1 for never."""
+        times, erasures = np.full(len(self.searches), -1), self.last.source == ERASURE
+        times[self.last.row[erasures]] = self.last.offset[erasures]
+        return times
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
+    """`start, start + step, …`, `length` numbers for each pair, end to end."""
+    ends = lengths.cumsum()
+    return (starts - step * (ends - lengths)).repeat(lengths) + np.arange(0, step * ends[-1:].sum(), step)
+
+
+def bounds_of(lengths: np.ndarray) -> np.ndarray:
+    """A sparse matrix's `indptr`, from the number of entries in each row."""
+    bounds = np.zeros(len(lengths) + 1, np.int32)
+    lengths.cumsum(out=bounds[1:])
+    return bounds
+
+
+def lengths_of(matrix: csr_array) -> np.ndarray:
+    return matrix.indptr[1:] - matrix.indptr[:-1]

@@ -1,0 +1,119 @@
+import json
+import threading
+
+import pytest
+
+from interests.client import Client
+from tests.reference import WEEK_MS, expected_profiles
+from tests.searches import DAY, WORDS, days_ago, small_model, some_searches
+from tests.streaming.faults.conftest import wired
+from tests.streaming.faults.test_topologies import under_load
+from tests.streaming.scenario import Scenario, eventually
+from tests.streaming.topologies import Cluster
+
+ON_PYTHON = pytest.mark.parametrize("engine", ["python"])
+BAD_WORDS = {"萌宠": WORDS["旅游"], "junk": ["zzqqxx", *WORDS["美食"]]}
+
+
+def succeeds(job):
+    assert job.ends() == 0, job.last_words(40)
+    return job
+
+
+def leftovers(scenario, redis):
+    return list(redis.scan_iter(f"{scenario.name}:rebuild*"))
+
+
+def test_a_rebuild_beside_a_busy_stream_undoes_a_bad_model_and_changes_the_half_life(tmp_path, kafka, run, engine):
+    with wired(tmp_path, kafka, engine) as scenario, Client(scenario.redis_url, scenario.name) as client:
+        small_model(tmp_path / "model", BAD_WORDS)
+        history = some_searches(scenario.random, 500, start=days_ago(50), days=10)
+        scenario.produce([("only junk", "zzqqxx", days_ago(3)), ("leaver", "机票", days_ago(3))], counts=False)
+        file, job = scenario.log_file("log.csv", history), scenario.start(engine="python")
+        scenario.produce(some_searches(scenario.random, 3000, start=days_ago(31)))
+        scenario.settle()
+        client.forget(["leaver"])
+        assert client.get("only junk")
+        assert run("model", "use", scenario.model.version, "--model", tmp_path / "model").returncode == 0
+        job.says("Taking up model")
+
+        done, seen = threading.Event(), []
+
+        def read_and_search():
+            while not done.is_set():
+                seen.append(client.get("hot"))
+                scenario.produce(
+                    [("hot", "火锅", days_ago(0))] * 20 + some_searches(scenario.random, 30, start=days_ago(31))
+                )
+
+        thread = threading.Thread(target=read_and_search)
+        thread.start()
+        try:
+            rebuilt = succeeds(scenario.rebuild(file, half_life="1d"))
+        finally:
+            done.set()
+            thread.join()
+        assert all(profile and profile.searches > 100 for profile in seen)
+        assert "Replacing profiles" in rebuilt.output or "Reading Kafka" in rebuilt.output
+        scenario.produce(some_searches(scenario.random, 500, start=days_ago(31)))
+        expected = expected_profiles(scenario.model, history + scenario.sent, half_life_ms=DAY)
+        scenario.check("a rebuild beside a busy stream", expected)
+        assert {json.loads(value)["half_life_ms"] for value in scenario.stored().values()} == {DAY}
+        assert leftovers(scenario, scenario.redis) == [] and scenario.status().warning == ""
+
+
+@ON_PYTHON
+@pytest.mark.parametrize("phase", ["counting", "replacing"])
+def test_a_killed_rebuild_is_reported_and_can_be_run_again(tmp_path, kafka, engine, phase):
+    with wired(tmp_path, kafka, engine) as scenario:
+        small_model(tmp_path / "bad", BAD_WORDS)
+        scenario.produce(some_searches(scenario.random, 12_000, users=12_000))
+        scenario.drain(model=tmp_path / "bad")
+        before, jobs = scenario.stored(), []
+        written = f"{scenario.name}:{'rebuild' if phase == 'counting' else 'user:'}".encode()
+        with scenario.wire.mid_write(lambda: jobs.append(scenario.rebuild()), lose_reply=True, naming=written):
+            jobs[0].kill()
+        assert (scenario.stored() == before) == (phase == "counting")
+        job = scenario.start()
+        eventually(lambda: "cut short" in scenario.status().warning)
+        job.stop()
+        succeeds(scenario.rebuild())
+        scenario.check(f"a rebuild killed while {phase}, and run again")
+        assert leftovers(scenario, scenario.redis) == []
+
+
+@ON_PYTHON
+def test_a_rebuild_says_what_it_would_lose_and_takes_it_from_logs_or_goes_on_when_told(scenario, run):
+    history = some_searches(scenario.random, 300, start=days_ago(40), days=10)
+    old = scenario.log_file("old.csv", history)
+    assert run(*scenario.backfill_arguments(old)).returncode == 0
+    deleted = scenario.produce(some_searches(scenario.random, 300, start=days_ago(30), days=10))
+    scenario.drain()
+    scenario.trim()
+    kept = scenario.produce(some_searches(scenario.random, 300, start=days_ago(20), days=10))
+    scenario.drain()
+    before = scenario.stored()
+
+    half = scenario.log_file("half.csv", [search for search in deleted if search[2] < days_ago(25)])
+    for files, named in [([], "old.csv"), ([old], "what Kafka has deleted"), ([old, half], "what Kafka has deleted")]:
+        refused = scenario.rebuild(*files)
+        assert refused.ends() == 2 and named in refused.output and "--accept-loss" in refused.output
+    assert scenario.stored() == before and "rebuild" not in scenario.drain().output
+
+    succeeds(scenario.rebuild(old, scenario.log_file("deleted.csv", deleted)))
+    scenario.check(
+        "a rebuild from logs and a trimmed topic", expected_profiles(scenario.model, history + deleted + kept)
+    )
+    succeeds(scenario.rebuild("--accept-loss"))
+    succeeds(scenario.rebuild())
+    scenario.drain()
+    scenario.check(expected=expected_profiles(scenario.model, kept, half_life_ms=WEEK_MS))
+
+
+def test_a_rebuild_on_a_cluster_under_load(tmp_path, kafka):
+    with Cluster(tmp_path) as cluster, Scenario(tmp_path, kafka, cluster.url) as scenario:
+        scenario.produce()
+        scenario.drain(only="query=火锅")
+        scenario.start()
+        under_load(scenario, lambda: succeeds(scenario.rebuild()))
+        scenario.check("Cluster: a rebuild under load")
