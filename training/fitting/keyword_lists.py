@@ -10,6 +10,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import sparse
 
+from interests.model.categories import parent_of
 from interests.model.features import Features, inverse_document_frequency
 from interests.model.scoring import Calibration, best, vectorise
 from interests.model.text import phrases
@@ -21,24 +22,21 @@ CALIBRATION = Calibration(known_gain=0.5)
 LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for being part of a keyword.
 MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
 SURENESS = 0.75  # The least threshold is 0.75 + 0.25 / categories.
+TUNED_CATEGORIES = 26  # How many there were when these constants were chosen.
 MAX_BOOST = 6.0
 MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
 
 
 class KeywordLists:
     def __init__(self, keywords: Collection[tuple[str, str]], features: Features, signatures: np.ndarray) -> None:
-        """`keywords` holds (category, keyword). A category's name is one more, unless a list already has it.
+        """`keywords` holds (category, keyword). A category's name and its parent's are keywords too, unless listed.
 
         The keywords' terms are added to `signatures`.
         """
         listed = set(zip((label for label, _ in keywords), phrases(word for _, word in keywords), strict=True))
-        names = sorted({label for label, _ in listed})
-        taken = {word for _, word in listed}
-        listed |= {
-            pair
-            for pair in zip(names, phrases(name.rpartition("/")[2] for name in names), strict=True)
-            if pair[1] not in taken
-        }
+        names = [(label, name) for label in sorted({label for label, _ in listed}) for name in label.split("/") if name]
+        taken, folded = {word for _, word in listed}, phrases(name for _, name in names)
+        listed |= {(label, name) for (label, _), name in zip(names, folded, strict=True) if name not in taken}
         self.labels = [label for label, _ in sorted(listed)]
         self.words = [word for _, word in sorted(listed)]
         terms = features.terms(self.words)
@@ -67,10 +65,13 @@ class KeywordLists:
         vectors = vectorise(axes.features.frequencies(self.counts), rows, self.counts.indptr, idf).values.matrix(
             len(idf)
         )
-        logits, own = vectors @ weights, one_hot(columns, categories).toarray() > 0
-        margins = logits[own] - _log_sum_exp(np.where(own, -np.inf, logits)) + np.log(categories - 1)
-        lists_with = Counter(self.words)
-        wanted = np.maximum(MARGIN - margins, 0) * [lists_with[word] == 1 for word in self.words]
+        # A keyword on several lists of one parent must speak for that parent. On lists of several, it is left as it is.
+        words = np.unique(self.words, return_inverse=True)[1]
+        logits, own = vectors @ weights, axes.sums(one_hot(words, words.max() + 1), columns)[words] > 0
+        rivals = _log_sum_exp(np.where(own, -1e4, logits)) - np.log(np.maximum(categories - own.sum(axis=1), 1))
+        parents_with = Counter(word for word, _ in set(zip(self.words, map(parent_of, self.labels), strict=True)))
+        wanted = np.maximum(MARGIN - (logits[np.arange(len(columns)), columns] - rivals), 0)
+        wanted *= [parents_with[word] == 1 for word in self.words]
         raises = whole_words * (wanted / np.maximum(vectors.multiply(whole_words).sum(axis=1), 0.3))[:, None]
         entries = raises.tocoo()
         raised = np.zeros_like(weights)
@@ -80,6 +81,7 @@ class KeywordLists:
         for column in axes.columns(list(added)):
             weights[:, column] *= np.clip(np.sqrt(np.median(sizes[sizes > 0]) / sizes[column].clip(1)), 1, MAX_BOOST)
         weights[0] = 0
+        weights *= 1 + np.log(max(categories / TUNED_CATEGORIES, 1)) / MARGIN  # More rivals take a larger lead.
         # Other text changes the model's IDF, and must not change what a keyword is worth.
         return (
             centred(weights) * (idf / idf[0] / np.maximum(model_idf / model_idf[0], 0.05)).astype(np.float32)[:, None]

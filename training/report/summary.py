@@ -1,5 +1,6 @@
 """What a fit looks like to a person: its figures, its strongest words and its worst mistakes."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -53,7 +54,8 @@ class Summary(NamedTuple):
 
 def summarise(fit: Fit, keywords: Collection[tuple[str, str]], rows: Counter[str]) -> Summary:
     model, documents, listed = fit.model, fit.held_out, sorted(keywords)
-    words = [word for _, word in listed[:: len(listed) // 20_000 + 1]]
+    lists = ([word for _, word in group] for _, group in itertools.groupby(listed, key=lambda row: row[0]))
+    words = [word for own in lists for word in own[:: len(own) // WORD_SOURCES + 1]]
     top_words = _top_words(model, [*documents.excerpts[:WORD_SOURCES], *words])
     findings = _list_findings(model, listed, rows) if listed else None, _self_training(fit)
     if not len(documents):

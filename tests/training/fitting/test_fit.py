@@ -68,6 +68,14 @@ def test_short_keyword_lists_answer_their_words_and_names_but_not_chance_overlap
     assert answers(fit(keywords=keywords).model, queries) == ["萌宠", "萌宠", "体育", "体育", None, None, None]
 
 
+def test_among_hundreds_of_lists_a_keyword_still_decides_a_search_and_a_shared_one_its_parent():
+    keywords = [
+        (f"组{number // 5}/类{number}", word) for number, (_, word) in enumerate(starter_keywords(CATEGORIES, 75))
+    ]
+    keywords += [("服饰/女装", "连衣裙"), ("服饰/女装", "毛衣"), ("服饰/男装", "领带"), ("服饰/男装", "毛衣")]
+    assert answers(fit(keywords=keywords).model, ["连衣裙价格", "毛衣推荐", "服饰"]) == ["服饰/女装", "服饰", "服饰"]
+
+
 def test_a_latin_keyword_does_not_cut_longer_words():
     model = fit(keywords=[("科技", "ai"), ("萌宠", "cat")]).model
     assert answers(model, ["baidu", "education", "ai绘画"]) == [None, None, "科技"]
