@@ -28,9 +28,8 @@ class Folder:
         self.url, self._role = without_password(url), role
         self._tidied: set[str] = set()
         with self._access():
-            # A cached listing would be stale. HDFS's client keeps none, and takes any option for a Hadoop setting.
-            options = {} if url.startswith(("hdfs:", "viewfs:")) else {"use_listings_cache": False}
-            self._files, self._root = fsspec.url_to_fs(re.sub("^s3a:", "s3:", url), **options)
+            # Other processes change the folder, so a cached listing would be stale.
+            self._files, self._root = fsspec.url_to_fs(re.sub("^s3a:", "s3:", url), use_listings_cache=False)
 
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
@@ -65,7 +64,7 @@ class Folder:
         self.write(f"{stem}.tmp", data)
         with self._access():
             self._files.mv(f"{self._root}/{stem}.tmp", f"{self._root}/{stem}.new")
-            self._files.mv(f"{self._root}/{stem}.new", f"{self._root}/{name}", overwrite=True)
+            self._files.mv(f"{self._root}/{stem}.new", f"{self._root}/{name}")
             for leftover in leftovers:
                 with contextlib.suppress(FileNotFoundError):
                     self._files.rm_file(f"{self._root}/{leftover}")
