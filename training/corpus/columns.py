@@ -29,6 +29,8 @@ COUNT = Role(
         "次数 频次 频率 搜索次数 搜索量 月搜索量 搜索指数 数量 词频 次數",
     ),
 )
+_IN_A_LOG = COUNT, Role("user", (USER_NAMES,)), Role("time", (TIME_NAMES,))
+"""Beside the query, the names that show which row is the header."""
 _NOT_TEXT_OR_LABEL = Role(
     "other", (f"id index indexid no pinyin 序号 编号 拼音 {COUNT.usual[0]} {USER_NAMES} {TIME_NAMES}",)
 )
@@ -51,10 +53,10 @@ def labelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
     )
 
 
-def unlabelled_roles(settings: CorpusSettings) -> tuple[Role, Role]:
+def unlabelled_roles(settings: CorpusSettings) -> tuple[Role, ...]:
     # --text-column is meant for the labelled files, so an unlabelled file need not have that column.
     chosen = f"{plain(settings.text_column)} " if settings.text_column else ""
-    return Role("text", (chosen, QUERY_NAMES, TEXT_NAMES, KEYWORD_NAMES)), COUNT
+    return Role("text", (chosen, QUERY_NAMES, TEXT_NAMES, KEYWORD_NAMES)), *_IN_A_LOG
 
 
 def labelled_table(sampled: TableSample, settings: CorpusSettings, own_label: str, needs_labels: bool) -> LabelledTable:
@@ -91,7 +93,7 @@ def labelled_table(sampled: TableSample, settings: CorpusSettings, own_label: st
 
 
 def unlabelled_table(sampled: TableSample, settings: CorpusSettings) -> UnlabelledTable:
-    text_role, _ = unlabelled_roles(settings)
+    text_role, *_ = unlabelled_roles(settings)
     texts = text_role.candidates(sampled.table.names) or _longest(sampled, _remaining(sampled, []))
     if len(texts) != 1 and settings.text_column:
         texts = replace(text_role, chosen=settings.text_column).candidates(sampled.table.names)
@@ -99,16 +101,17 @@ def unlabelled_table(sampled: TableSample, settings: CorpusSettings) -> Unlabell
     return UnlabelledTable(sampled.table, text, _count_column(sampled, text))
 
 
-def search_roles(query_column: str | None) -> tuple[Role, Role]:
-    return Role("query", (QUERY_NAMES, KEYWORD_NAMES, TEXT_NAMES), query_column), COUNT
+def search_roles(query_column: str | None) -> tuple[Role, ...]:
+    return Role("query", (QUERY_NAMES, KEYWORD_NAMES, TEXT_NAMES), query_column), *_IN_A_LOG
 
 
 def search_table(sampled: TableSample, query_column: str | None) -> UnlabelledTable:
     """Never guesses among several columns of words: the wrong one could be that of the users' ids."""
-    role, _ = search_roles(query_column)
+    role, *_ = search_roles(query_column)
     queries = role.candidates(sampled.table.names)
     if not queries and query_column is None:
-        queries = [at for at in _remaining(sampled, []) if not numeric(_values(sampled, at))]
+        ids = [at for at, name in enumerate(sampled.table.names) if plain(name).endswith("id")]
+        queries = [at for at in _remaining(sampled, ids) if not numeric(_values(sampled, at))]
     query = role.one(sampled.table, queries)
     return UnlabelledTable(sampled.table, query, _count_column(sampled, query))
 

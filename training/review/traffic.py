@@ -8,7 +8,7 @@ import polars as pl
 
 from interests.engine import start_workers
 from interests.errors import UserError
-from interests.model.text import phrases
+from interests.model.text import percent_decoded, phrases
 from training.corpus.parts import Corpus
 
 MAX_QUERIES = 200_000
@@ -42,6 +42,7 @@ def read_traffic(log: Corpus) -> Traffic:
         common = pl.col("count") > rows["count"].top_k(MAX_QUERIES // 2).min()
         head = rows.filter(common)
         rows = pl.concat([head, draw(rows.filter(~common), MAX_QUERIES - len(head), seed=1)])
+    rows = rows.with_columns(query=pl.Series(map(percent_decoded, rows["query"].to_list()), dtype=pl.String))
     query = pl.col("query").str.head(MAX_QUERY_CHARACTERS).str.replace_all(r"[\p{Cc}\u2028\u2029]", " ")
     rows = rows.with_columns(query.str.strip_chars()).sort("count", "query", descending=[True, False])
     rows = with_keys(rows).group_by("key").agg(pl.first("query"), pl.sum("count", "weight"))

@@ -125,6 +125,7 @@ def test_queries_that_the_model_was_taught_are_not_offered_for_training_again(mo
         ("user_id,query\n", {}, "no searches"),
         ("u-1001,cat\nu-1002,dog\n", {}, "--query-column"),
         ('10.0.0.1 - u42 "GET /s?q=cat"\n', {}, "times, addresses or ids"),
+        ('{"device_id": "a1", "n": 1}\n', {}, "no query column"),
         ("1706702700 u42 cat\n", {}, "times, addresses or ids"),
         ("user_id,query\n1,cat\n", {"query_column": "text"}, "no column 'text'"),
         ("query\ncat\n", {"out": "log.csv"}, "not a review sheet"),

@@ -30,6 +30,8 @@ def skewed(seed):
     [
         "QQ 下载\nqq  下載\nQQ 下载\n",
         "query\tcount\nQQ 下载\t2\nｑｑ 下载\t1\n",
+        "query\tcount\nQQ+%E4%B8%8B%E8%BD%BD\t2\nqq 下载\t1\n",
+        "uid\tquery\trank\turl\nu1\tQQ 下载\nu2\tQQ 下载\t1\texample.com\nu3\tqq 下载\n",
         "QQ 下载\t2\nqq 下载\t1\n",
         "1001\tQQ 下载\t1706702700\n1002\tQQ 下载\t1706702700\n1003\tqq 下载\t1706702700\n",
     ],
