@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from interests.errors import UserError
+from interests.files.spreadsheets import guarded
 
 SCHEMA = pl.Schema(
     {
@@ -19,17 +20,14 @@ SCHEMA = pl.Schema(
         "updated_at": pl.Int64(),
         "model": pl.String(),
         "top": pl.String(),
+        "category_weight": pl.Float64(),
+        "lift": pl.Float64(),
     }
 )
 SHEET_ROWS = 1_048_576
 
 _UPDATED_AT = pl.col("updated_at").cast(pl.Datetime("ms", "UTC"))
 _UPDATED_AT_TEXT = _UPDATED_AT.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
-# What a spreadsheet would run, or would turn into a number, a date, a time, a boolean or an error.
-_CHANGED_BY_SPREADSHEETS = (
-    r"(?i)^[=+\-@'#\s＝＋－＠]|^(true|false)$"
-    r"|^([\d\s.,:/%()+\-\p{Sc}年月日时分秒]|\de[+-]?\d|\dt\d|[ap]m?\b|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)+$"
-)
 
 
 def write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
@@ -46,14 +44,12 @@ def write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
 def write_csv(batches: Iterator[pl.DataFrame], path: Path, exact: bool) -> None:
     """A CSV has no types, so an apostrophe goes before any text that a spreadsheet would not keep as it is."""
     texts = pl.col("user_id", "category", "model")
-    at_risk = texts.str.contains(_CHANGED_BY_SPREADSHEETS)
-    guarded = texts if exact else pl.when(at_risk).then(texts.str.replace("^", "'")).otherwise(texts)
     with path.open("wb") as file:
         if not exact:
             file.write(codecs.BOM_UTF8)  # Without it, Excel garbles Chinese.
         for number, batch in enumerate(batches):
             # Quotes also keep `a;=1+1` in one cell where the spreadsheet's separator is a semicolon.
-            rows = batch.with_columns(guarded, _UPDATED_AT_TEXT)
+            rows = batch.with_columns(texts if exact else guarded(texts), _UPDATED_AT_TEXT)
             rows.write_csv(file, include_header=number == 0, quote_style="non_numeric")
 
 
@@ -64,9 +60,10 @@ def write_xlsx(batches: Iterator[pl.DataFrame], path: Path) -> None:
         sheet = workbook.add_worksheet("profiles")
         sheet.set_column(0, len(SCHEMA) - 1, 16)
         sheet.write_row(0, 0, SCHEMA.names())
-        rows = (row for batch in batches for row in batch.with_columns(_UPDATED_AT_TEXT).fill_null("").iter_rows())
+        rows = (row for batch in batches for row in batch.with_columns(_UPDATED_AT_TEXT).iter_rows())
         for number, row in enumerate(rows, 1):
             if number == SHEET_ROWS:
                 raise UserError(f"A sheet holds {SHEET_ROWS - 1:,} users at most. Export to .parquet or .csv.")
             for column, value in enumerate(row):
-                (sheet.write_string if isinstance(value, str) else sheet.write_number)(number, column, value)
+                if value is not None:
+                    (sheet.write_string if isinstance(value, str) else sheet.write_number)(number, column, value)
