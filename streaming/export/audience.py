@@ -138,7 +138,7 @@ def _unknown_category(wanted: str, names: list[str]) -> str:
     folded = {name.casefold(): name for name in names}
     near = [name for name in folded if wanted.casefold() in name]
     near += difflib.get_close_matches(wanted.casefold(), folded, n=5, cutoff=0.4)
-    if near:
-        return f"There is no category {wanted!r}. Near it: {', '.join([*dict.fromkeys(map(folded.__getitem__, near))][:5])}."
+    if nearest := [folded[name] for name in dict.fromkeys(near)][:5]:
+        return f"There is no category {wanted!r}. Near it: {', '.join(nearest)}."
     more = f" and {len(names) - SHOWN_NAMES:,} more" if len(names) > SHOWN_NAMES else ""
     return f"There is no category {wanted!r}. The profiles have {', '.join(names[:SHOWN_NAMES])}{more}."
