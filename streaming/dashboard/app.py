@@ -1,14 +1,16 @@
 """The dashboard's routes."""
 
 import asyncio
-from collections import deque
+import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -17,18 +19,21 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from interests.classifier import Classifier
 from interests.client import Client
 from interests.errors import UserError
-from interests.model.versions import ModelFolder
 from interests.profiles.connection import explained
+from interests.profiles.profile import epoch_ms
+from interests.profiles.status import Status
 from interests.settings import RedisSettings
+from streaming.dashboard.answers import Answers
 from streaming.dashboard.guard import guard
-from streaming.events.parser import MAX_QUERY_CHARS
+from streaming.dashboard.heartbeats import POLL_MS, Heartbeats
+from streaming.events.outcomes import MAX_QUERY_CHARS, REJECT_REASONS, describe_reason
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 
-HISTORY_SECONDS = 600
 Send = Callable[[str, str], None]
-"""Produces a user's query to Kafka."""
+"""Produces a user's query to Kafka, and returns once Kafka has it."""
 
 
 class Search(msgspec.Struct):
@@ -36,24 +41,15 @@ class Search(msgspec.Struct):
     user: str = ""
 
 
-class Sample(msgspec.Struct):
-    at: int
-    rate: float
-    lag: int
-
-
 class Dashboard:
     """Without `send`, which only the demo gives, no route changes anything."""
 
     def __init__(self, store: RedisSettings, model: str | None, send: Send | None = None) -> None:
-        self._store, self._model, self._send = store, model, send
-        self._history: deque[Sample] = deque(maxlen=HISTORY_SECONDS)
-        self._classifiers: dict[str, Classifier] = {}
+        self._store, self._send = store, send
         with explained(store.redis):
             self._client = Client(store.redis, store.prefix, store.password)
-        self._sample()
-        if model:
-            self._classifier()
+        self._heartbeats = Heartbeats(self._client, store.redis)
+        self._answers = Answers(model)
 
     def app(self) -> Starlette:
         plotly = str(files("plotly") / "package_data" / "plotly.min.js")
@@ -72,17 +68,18 @@ class Dashboard:
                 msgspec.DecodeError: lambda _, error: PlainTextResponse(str(error), 400),
                 UnicodeError: lambda _, error: PlainTextResponse("Send UTF-8.", 400),
             },
-            lifespan=self._sampling,
+            lifespan=self._polling,
         )
 
-    def _overview(self, _: Request) -> Response:
-        with explained(self._store.redis):
-            status = self._client.status()
+    async def _overview(self, _: Request) -> Response:
+        status = self._heartbeats.latest
         return _json(
+            now=epoch_ms(),
             status=status,
-            alive=bool(status and status.alive),
-            history=list(self._history),
-            can_classify=bool(self._model),
+            heard_at=self._heartbeats.heard_at,
+            problem=self._heartbeats.problem,
+            history=self._heartbeats.history,
+            reasons={reason: describe_reason(reason) for reason in status.rejected} if status else {},
             can_send=bool(self._send),
         )
 
@@ -93,45 +90,37 @@ class Dashboard:
 
     async def _classify(self, request: Request) -> Response:
         search = msgspec.json.decode(await request.body(), type=Search)
-        [result] = await asyncio.to_thread(lambda: self._classifier().classify([search.query], explain=True))
-        return _json(result=result)
+        return _json(answer=await asyncio.to_thread(self._answers.answer, search.query, self._heartbeats.latest))
 
     async def _search(self, request: Request) -> Response:
         if not self._send:
             return PlainTextResponse("The dashboard is read-only outside the demo.", 403)
         search = msgspec.json.decode(await request.body(), type=Search)
-        if not search.user.strip():
-            return PlainTextResponse("Name the user who searches.", 400)
+        if reason := _rejection(search, self._heartbeats.latest):
+            return PlainTextResponse(f"Not sent, because it would not count: {describe_reason(reason)}.", 400)
         await asyncio.to_thread(self._send, search.user, search.query)
         return _json()
 
-    def _classifier(self) -> Classifier:
-        """The folder's current version, which the stream also follows."""
-        if not self._model:
-            raise UserError("Start the dashboard with --model to try queries.")
-        version = ModelFolder(self._model).current_version()
-        classifier = self._classifiers.get(version) or Classifier(self._model, version)
-        self._classifiers = {version: classifier}
-        return classifier
-
-    def _sample(self) -> None:
-        with explained(self._store.redis):
-            status = self._client.status()
-        if status and status.alive and not (self._history and self._history[-1].at == status.at):
-            self._history.append(Sample(status.at, status.rate, status.lag))
-
     @asynccontextmanager
-    async def _sampling(self, _: Starlette) -> AsyncIterator[None]:
-        async def every_second() -> None:
-            while True:
-                await asyncio.sleep(1)
-                with suppress(UserError):  # The page reports an outage, and the chart shows the gap.
-                    await asyncio.to_thread(self._sample)
+    async def _polling(self, _: Starlette) -> AsyncIterator[None]:
+        stopped = threading.Event()
 
-        task = asyncio.create_task(every_second())
+        def poll() -> None:
+            while not stopped.wait(POLL_MS / 1000):
+                self._heartbeats.read()
+
+        threading.Thread(target=poll, daemon=True).start()  # A daemon: a hung Redis must not delay Ctrl-C.
         yield
-        task.cancel()
+        stopped.set()
         self._client.close()
+
+
+def _rejection(search: Search, status: Status | None) -> str | None:
+    """The reason for which the stream's own parser would reject this search."""
+    settings = EventSettings(placeholder_ids=tuple(status.placeholder_ids)) if status else EventSettings()
+    value = msgspec.json.encode({"user_id": search.user, "query": search.query})
+    events = EventParser(settings).parse(pa.array([value]), pa.nulls(1, pa.binary()), np.array([epoch_ms()]))
+    return REJECT_REASONS.get(int(events.outcomes[0]))
 
 
 def _json(**fields: object) -> Response:

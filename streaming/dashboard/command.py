@@ -40,7 +40,7 @@ def dashboard(*, store: Flags[RedisSettings] = RedisSettings(), model: str | Non
     Parameters
     ----------
     model
-        The model folder, for the box that tries a query.
+        A model folder for trying queries, if the dashboard cannot reach the stream's or no stream runs.
     port
         The dashboard's port; 0 takes a free one.
     """

@@ -1,7 +1,9 @@
+import threading
 import uuid
 
 import msgspec
 import pytest
+from playwright.sync_api import expect
 from redis import Redis
 
 from interests.profiles.profile import Interest, Profile, epoch_ms
@@ -12,6 +14,8 @@ from streaming.dashboard.command import serving
 from tests.models import publish
 from tests.pipeline import ROWS
 
+expect.set_options(timeout=30_000)  # The limit only ends a test that has hung.
+
 
 @pytest.fixture
 def markup():
@@ -20,18 +24,45 @@ def markup():
 
 
 @pytest.fixture
-def store(redis_server, markup):
-    """A prefix with a heartbeat and one profile."""
-    prefix, now = uuid.uuid4().hex, epoch_ms()
-    status = Status(at=now, state="running", rate=12, lag=3400, counted=4, categories={"萌宠": 3, markup: 1})
-    profile = Profile(1, [Interest(markup, 0.75), Interest("2024", 0.25)], 4, 4.0, now - 60_000, 60_000, "v")
-    values = {f"{prefix}:status": status, f"{prefix}:user:{markup}": profile}
-    Redis.from_url(redis_server.url).mset({key: msgspec.json.encode(value) for key, value in values.items()})
-    return RedisSettings(redis=redis_server.url, prefix=prefix)
+def status(markup, tmp_path):
+    """The heartbeat in `store`. A test may change it, to show figures that no short real run gives."""
+    model = publish(tmp_path / "model", ROWS, exclude=("房产",))
+    return Status(
+        state="running",
+        model=model.version,
+        model_folder=str(tmp_path / "model"),
+        placeholder_ids=["null"],
+        rate=12,
+        lag=3400,
+        counted=4,
+        categories={"萌宠": 3, markup: 1},
+    )
 
 
 @pytest.fixture
-def address(store, tmp_path):
-    publish(tmp_path / "model", ROWS)
-    with serving(Dashboard(store, str(tmp_path / "model"))) as address:
+def store(redis_server, markup, status):
+    """A prefix with one profile, and `status` written again and again as a stream would."""
+    prefix, redis, done = uuid.uuid4().hex, Redis.from_url(redis_server.url), threading.Event()
+    top, parents = [Interest(markup, 0.75), Interest("2024", 0.25)], [Interest("服饰", 0.5)]
+    profile = Profile(1, top, 4, 4.0, epoch_ms() - 60_000, 60_000, "v", parents=parents)
+    redis.set(f"{prefix}:user:{markup}", msgspec.json.encode(profile))
+
+    def beat():
+        redis.set(f"{prefix}:status", msgspec.json.encode(msgspec.structs.replace(status, at=epoch_ms())))
+
+    def keep_beating():
+        while not done.wait(0.3):
+            beat()
+
+    beat()
+    thread = threading.Thread(target=keep_beating)
+    thread.start()
+    yield RedisSettings(redis=redis_server.url, prefix=prefix)
+    done.set()
+    thread.join()
+
+
+@pytest.fixture
+def address(store):
+    with serving(Dashboard(store, None)) as address:
         yield address

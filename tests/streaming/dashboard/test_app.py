@@ -2,15 +2,23 @@ import signal
 import subprocess
 import sys
 
+import msgspec
 import psutil
 import pytest
 import requests
+from redis import Redis
 
+from interests.client import Client
+from interests.profiles.profile import epoch_ms
+from interests.profiles.status import Status
 from interests.settings import RedisSettings
 from streaming.dashboard.app import Dashboard
 from streaming.dashboard.command import serving
+from streaming.dashboard.heartbeats import Heartbeats
 from streaming.local.redis_server import RedisServer
 from tests.models import publish
+from tests.pipeline import ROWS
+from tests.streaming.scenario import eventually
 
 SEARCH = {"user": "u1", "query": "猫粮"}
 
@@ -20,13 +28,26 @@ def test_a_profile_comes_with_its_weight_decayed_to_now(address, markup):
     assert answer["profile"]["searches"] == 4 and 0 < answer["weight_now"] <= 2
 
 
-def test_a_query_is_classed_by_the_newest_model_version(address, tmp_path):
+def test_with_no_stream_a_query_is_classed_by_the_newest_model_version(redis_server, tmp_path):
     def best():
-        return requests.post(f"{address}api/classify", json=SEARCH).json()["result"]["top"][0]["category"]
+        answer = requests.post(f"{address}api/classify", json=SEARCH).json()["answer"]
+        return answer["result"]["top"][0]["category"], answer["from_stream"]
 
-    assert best() == "萌宠"
-    publish(tmp_path / "model", [("cats", "猫粮"), ("cars", "轮胎")])
-    assert best() == "cats"
+    publish(tmp_path, ROWS)
+    with serving(Dashboard(RedisSettings(redis=redis_server.url, prefix="no-stream"), str(tmp_path))) as address:
+        assert best() == ("萌宠", False)
+        publish(tmp_path, [("cats", "猫粮"), ("cars", "轮胎")])
+        assert best() == ("cats", False)
+
+
+@pytest.mark.parametrize("skew_ms", [-20_000, 3_600_000])
+def test_a_heartbeat_is_timed_by_the_dashboards_clock(redis_server, skew_ms):
+    with Client(redis_server.url, f"skew{skew_ms}") as client, Redis.from_url(redis_server.url) as redis:
+        heartbeats, before = Heartbeats(client, redis_server.url), epoch_ms()
+        redis.set(f"skew{skew_ms}:status", msgspec.json.encode(Status(at=before + skew_ms, state="running")))
+        heartbeats.read()
+        heartbeats.read()
+    assert before <= heartbeats.heard_at <= epoch_ms() and len(heartbeats.history) == 1
 
 
 def test_outside_the_demo_no_search_can_be_sent(address):
@@ -60,10 +81,9 @@ def test_a_page_under_another_name_cannot_read_profiles(address, markup):
 def test_an_outage_of_redis_is_reported_and_then_forgotten(tmp_path):
     with RedisServer(tmp_path) as server, serving(Dashboard(RedisSettings(redis=server.url), None)) as address:
         server.kill()
-        answer = requests.get(f"{address}api/overview")
-        assert answer.status_code == 503 and "Cannot use Redis" in answer.text
+        eventually(lambda: "Cannot use Redis" in requests.get(f"{address}api/overview").json()["problem"], 30)
         server.start()
-        assert requests.get(f"{address}api/overview").json()["status"] is None
+        eventually(lambda: not requests.get(f"{address}api/overview").json()["problem"], 30)
 
 
 def test_the_command_serves_on_loopback_until_interrupted(store):

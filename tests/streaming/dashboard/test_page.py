@@ -1,26 +1,134 @@
+"""How the page looks and reads, on a desk and on a phone."""
+
+import shutil
+
 from playwright.sync_api import expect
 
+from streaming.events.outcomes import describe_reason
 
-def test_the_page_draws_everything_as_text_and_asks_no_other_host(chromium, address, markup):
+PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
+
+
+def opened(chromium, address, **device):
+    page = chromium.new_page(**device)
+    page.goto(address)
+    expect(page.locator("#state")).to_have_text("running")
+    return page
+
+
+def try_query(page, query):
+    page.fill("#query", query)
+    page.click("#submit")
+
+
+def test_the_page_draws_everything_as_text_and_asks_no_other_host(chromium, address, markup, status):
     page = chromium.new_page()
     asked, complaints = [], []
     page.on("request", lambda request: asked.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(error))
+    status.warning = markup
     page.goto(address)
 
-    expect(page.locator("#lag")).to_have_text("3,400", timeout=30_000)
-    expect(page.locator("#mix-chart .ytick")).to_have_text([markup, "萌宠"])  # Plotly lists labels from the bottom.
+    expect(page.locator("#lag")).to_have_text("3,400")
+    expect(page.locator("#problem")).to_have_text(markup)
+    expect(page.locator("#mix-chart li")).to_have_text(["萌宠 75%", f"{markup} 25%"])
     page.fill("#user", markup)
-    expect(page.locator("#profile-chart .ytick")).to_have_text(["2024", markup])
-    expect(page.locator("#profile-chart .bartext")).to_have_text(["75%", "25%"])
+    expect(page.locator("#profile-chart li")).to_have_text([f"{markup} 75%", "2024 25%"])
+    expect(page.locator("#parents-chart li")).to_have_text(["服饰 50%"])
     page.fill("#user", f"{markup}?")
     expect(page.locator("#summary")).to_have_text(f"{markup}? has no profile.")
 
-    page.fill("#query", "猫粮 <script>")
-    page.click("#submit")
-    expect(page.locator("#answer-chart .ytick").last).to_have_text("萌宠")
+    try_query(page, "猫粮 <script>")
+    expect(page.locator("#answer-chart li").first).to_contain_text("萌宠")
     expect(page.locator("#words")).to_contain_text("猫")
     assert page.locator("img, b").count() == 0 and page.title() == "query-interests"
     assert complaints == [] and all(url.startswith(address) for url in asked)
-    page.close()
+
+
+def test_a_screen_reader_gets_each_name_with_its_value_best_first(chromium, address, status):
+    status.categories = {"旅游": 3, "萌宠": 6, "汽车": 1}
+    page = opened(chromium, address)
+    expect(page.locator("#mix-chart li")).to_have_count(3)
+    assert page.get_by_role("list", name="Commonest categories").aria_snapshot().splitlines()[1:] == [
+        "  - listitem: 萌宠 60%",
+        "  - listitem: 旅游 30%",
+        "  - listitem: 汽车 10%",
+    ]
+    expect(page.get_by_role("img", name="Chart of lag: 3,400 at")).to_be_visible()
+
+
+def test_an_abstention_gives_its_reason_and_a_failure_clears_the_last_answer(chromium, address, status, tmp_path):
+    page = opened(chromium, address)
+    for query, reason in [("zzqqxx", "knows no word"), ("二手房房价走势", "excluded category")]:
+        try_query(page, query)
+        expect(page.locator("#verdict")).to_contain_text(reason)
+        expect(page.locator("#answer-chart li")).to_have_count(0)
+
+    try_query(page, "猫粮哪个牌子好")
+    expect(page.locator("#answer-chart li")).to_have_count(3)
+    shutil.rmtree(tmp_path / "model")
+    status.model = "another"
+    expect(page.locator("#model")).to_have_text("model another")
+    page.wait_for_timeout(1000)  # Or the next click is the second half of a double click.
+    page.click("#submit")
+    expect(page.locator("#verdict")).to_contain_text("cannot read the stream's model")
+    expect(page.locator("#answer-chart li, #words li")).to_have_count(0)
+
+
+def test_on_a_phone_a_swipe_on_any_chart_scrolls_the_page(chromium, address):
+    page = opened(chromium, address, **PHONE)
+    touch = page.context.new_cdp_session(page)
+    for chart in ("#mix-chart", "#rate-chart", "#lag-chart"):
+        page.locator(chart).evaluate("chart => chart.scrollIntoView({block: 'center'})")
+        box, before = page.locator(chart).bounding_box(), page.evaluate("scrollY")
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        for kind, moved in [("touchStart", 0), *(("touchMove", 15 * step) for step in range(1, 9))]:
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y + moved}]})
+        page.wait_for_function("before => scrollY < before - 50", arg=before)
+        touch.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
+
+
+def test_the_reasons_for_rejects_open_in_words_by_touch_and_by_keyboard(chromium, address, status):
+    status.rejected = {"bad_json": 2, "no_user": 1500, "too_large": 0}
+    page = opened(chromium, address, **PHONE)
+    reasons = page.locator("#reasons li")
+    expect(reasons).to_contain_text(
+        [f"1,500 because {describe_reason('no_user')}", f"2 because {describe_reason('bad_json')}"]
+    )
+    expect(reasons).to_have_count(2)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(reasons.first).to_be_visible()
+    page.tap("summary")
+    expect(reasons.first).to_be_hidden()
+    page.tap("summary")
+    expect(reasons.first).to_be_visible()
+
+
+def test_nine_digit_counts_and_long_names_fit_at_every_width(chromium, address, status):
+    status.counted = status.abstained = status.lag = 888_888_888
+    status.categories = {"W" * 100: 2, "很长的类目/" + "名" * 90: 1}
+    page = opened(chromium, address)
+    expect(page.locator("#counted")).to_have_text("888,888,888")
+    page.fill("#user", "x" * 500)
+    expect(page.locator("#summary")).to_contain_text("no profile")
+    for width in (1400, 960, 570, 390, 320):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+        overflowing = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).map(node => node.outerHTML)"
+        assert page.locator("dd, .bars, section p").evaluate_all(overflowing) == []
+        assert len({figure.bounding_box()["height"] for figure in page.locator("dd").all()}) == 1  # None has wrapped.
+        assert page.locator("#mix-chart i").first.bounding_box()["width"] > 60
+
+
+def test_labels_follow_a_switch_to_dark_mode_at_once(chromium, address, markup):
+    page = opened(chromium, address, color_scheme="light")
+    try_query(page, "猫粮哪个牌子好")
+    expect(page.locator("#answer-chart li")).to_have_count(3)
+    page.emulate_media(color_scheme="dark")
+    colours = page.evaluate("""() => [
+        ...[...document.querySelectorAll('.bars span')].map(label => getComputedStyle(label).color),
+        ...[...document.querySelectorAll('.xtick text, .ytick text')].map(label => getComputedStyle(label).fill),
+    ]""")
+    assert len(colours) > 12 and set(colours) == {"rgb(230, 234, 240)"}

@@ -1,0 +1,52 @@
+"""Answers a query as the running stream would: with its model version and its threshold."""
+
+from contextlib import suppress
+
+import msgspec
+
+from interests.classifier import Classification, Classifier
+from interests.errors import UserError
+from interests.model.versions import ModelFolder
+from interests.profiles.status import Status
+
+
+class Answer(msgspec.Struct):
+    result: Classification
+    model: str
+    threshold: float
+    from_stream: bool
+    """False when no stream is alive, and the folder's current version answered."""
+
+
+class Answers:
+    def __init__(self, folder: str | None) -> None:
+        """`folder` is searched before the stream's own, which may be on another machine."""
+        self._folder = folder
+        self._loaded: dict[str, Classifier] = {}
+        if folder:
+            self._classifier(None)
+
+    def answer(self, query: str, status: Status | None) -> Answer:
+        stream = status if status and status.alive else None
+        classifier = self._classifier(stream)
+        model, override = classifier.model, stream.min_confidence if stream else None
+        [result] = classifier.classify([query], explain=True, min_confidence=override)
+        return Answer(result, model.version, model.min_confidence if override is None else override, bool(stream))
+
+    def _classifier(self, stream: Status | None) -> Classifier:
+        if not stream:
+            if not self._folder:
+                raise UserError("No stream is running. To try queries without one, start the dashboard with --model.")
+            return self._load(self._folder, ModelFolder(self._folder).current_version())
+        for folder in filter(None, [self._folder, stream.model_folder]):
+            with suppress(UserError):
+                return self._load(folder, stream.model)
+        raise UserError(
+            f"The dashboard cannot read the stream's model, version {stream.model} in "
+            f"{stream.model_folder or 'its --model folder'}. Give it a copy of that folder with --model."
+        )
+
+    def _load(self, folder: str, version: str) -> Classifier:
+        classifier = self._loaded.get(version) or Classifier(folder, version)
+        self._loaded = {version: classifier}
+        return classifier

@@ -1,0 +1,71 @@
+// Classifies the query in the box. In the demo it also sends it through Kafka.
+
+import { bars } from "./charts.js";
+import { ask, element, fill, percent, say } from "./page.js";
+
+const DOUBLE_CLICK_MS = 1000;
+const TIMEOUT_SECONDS = 30; // The first query loads the model.
+
+let canSend = false;
+let attempt = null; // Of the query in the box. An answer to any other attempt is dropped.
+
+export function allowSending() {
+  if (canSend) return;
+  canSend = true;
+  say("submit", "Search");
+  element("user").value ||= "u1";
+}
+
+function verdictOf({ result, threshold }) {
+  const [best] = result.top;
+  if (result.parent) return `Classed as ${result.parent}, and as none of its categories in particular.`;
+  if (!result.abstained) return `Classed as ${best.category}.`;
+  const reasons = {
+    unknown: "it knows no word of this query",
+    excluded: "the query belongs to an excluded category",
+    under_threshold: `its confidence in its best guess, ${best.category}, is under the threshold of ${percent(threshold)}`,
+  };
+  return `The model abstains: ${reasons[result.reason]}. No profile would change.`;
+}
+
+function show(verdict, answer) {
+  const result = answer && !answer.result.abstained ? answer.result : { top: [], words: [] };
+  const source = answer?.from_stream ? "Answered by the stream's model," : "No stream is heard. Answered by model";
+  say("verdict", verdict);
+  say("source", answer ? `${source} ${answer.model}.` : "");
+  say("delivery", "");
+  fill("words", result.words.map(({ word, weight }) => [`${word} +${weight.toFixed(2)}`]));
+  bars("answer-chart", result.top.map(({ category, probability }) => [category, probability]));
+}
+
+async function deliver(request, { result }) {
+  await ask("search", request);
+  const { user } = request.body;
+  return `Sent through Kafka as ${user}.${result.abstained ? "" : " It counts unless it repeats their last search."}`;
+}
+
+async function tryQuery() {
+  const search = { query: element("query").value, user: element("user").value };
+  if (attempt?.user === search.user && (attempt.pending || performance.now() - attempt.at < DOUBLE_CLICK_MS)) return;
+  const mine = (attempt = { user: search.user, at: performance.now(), pending: true });
+  const request = { body: search, seconds: TIMEOUT_SECONDS };
+  show("Classifying…");
+  try {
+    const { answer } = await ask("classify", request);
+    if (attempt === mine) show(verdictOf(answer), answer);
+    const delivery = canSend ? await deliver(request, answer).catch((error) => error.message) : "";
+    if (attempt === mine) say("delivery", delivery);
+  } catch (error) {
+    if (attempt === mine) show(`Cannot classify this query. ${error.message}`);
+  }
+  mine.pending = false;
+}
+
+element("query").addEventListener("input", () => {
+  attempt = null;
+  show("");
+});
+element("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  tryQuery();
+});
