@@ -10,9 +10,11 @@ import webbrowser
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from interests.classifier import Classifier
 from interests.client import Client
@@ -31,22 +33,31 @@ from streaming.local.tether import Tethered, scratch_folder
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 300
+CONFIRM_SECONDS = 5
 TICK_SECONDS = 0.1
 
 
-def demo(*, once: bool = False, downloads: Flags[DownloadSettings] = DownloadSettings()) -> int:
+def demo(
+    *,
+    once: bool = False,
+    engine: Literal["spark", "python"] = "spark",
+    downloads: Flags[DownloadSettings] = DownloadSettings(),
+) -> int:
     """Start Kafka and Redis, train the starter model, stream searches, show profiles and open the dashboard.
 
     Parameters
     ----------
     once
         Check the profiles and exit, with status 1 if they are wrong.
+    engine
+        The stream's engine.
     """
     downloads.export()
     exit_on_signals()
-    spark = installed_spark()
-    spark.java()  # Download here, where progress is visible: the commands' output goes to log files.
-    spark.connector()
+    if engine == "spark":  # Download here, where progress is visible: the commands' output goes to log files.
+        spark = installed_spark()
+        spark.java()
+        spark.connector()
 
     with scratch_folder() as folder, ExitStack() as at_exit:
         commands = _Commands(folder, at_exit)
@@ -57,7 +68,7 @@ def demo(*, once: bool = False, downloads: Flags[DownloadSettings] = DownloadSet
         kafka, redis = ("--kafka", stack.kafka.address, "--topic", TOPIC), ("--redis", stack.redis.url)
         commands.finish(training)
 
-        job = ("--model", model, "--checkpoint", folder / "checkpoint", "--metrics", "off")
+        job = ("--model", model, "--checkpoint", folder / "checkpoint", "--metrics", "off", "--engine", engine)
         stream = commands.start("stream", *kafka, *redis, *job)
         with searches.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("user_id", "query"), *opening_searches()])
@@ -101,8 +112,14 @@ def _go_live(kafka: str, store: RedisSettings, model: str, check_running: Callab
     """Serve the dashboard and keep a crowd searching, until interrupted."""
     producer = KafkaProducer(**Brokers(KafkaSettings(kafka=kafka)).options, linger_ms=5)
 
+    def produce(user: str, query: str) -> Any:
+        return producer.send(TOPIC, key=user.encode(), value=msgspec.json.encode({"user_id": user, "query": query}))
+
     def send(user: str, query: str) -> None:
-        producer.send(TOPIC, key=user.encode(), value=msgspec.json.encode({"user_id": user, "query": query}))
+        try:
+            produce(user, query).get(CONFIRM_SECONDS)
+        except KafkaError as error:
+            raise UserError(f"Kafka has not confirmed the search: {error}") from error
 
     with closing(producer), serving(Dashboard(store, model, send)) as address:
         print(f"Dashboard: {address}", flush=True)
@@ -113,7 +130,7 @@ def _go_live(kafka: str, store: RedisSettings, model: str, check_running: Callab
         while True:
             check_running()
             for user, query in crowd_searches(time.monotonic(), TICK_SECONDS):
-                send(user, query)
+                produce(user, query)
             time.sleep(TICK_SECONDS)
 
 

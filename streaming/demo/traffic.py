@@ -13,7 +13,10 @@ CROWD = 2_000
 
 
 def opening_searches() -> list[tuple[str, str]]:
-    """(user, query): six searches for each user's main interest, three for the next, two for the last, one for none."""
+    """(user, query): six searches for each user's main interest, three for the next, two for the last, one for none.
+
+    None begins with the one before it, so the stream takes none for a repeat.
+    """
     return [
         (user, query)
         for user, interests in USERS.items()

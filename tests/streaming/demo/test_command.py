@@ -51,7 +51,7 @@ def live_demo(tmp_path_factory):
     """Gives the dashboard's address and Redis's URL. Ends by SIGKILL."""
     folder = tmp_path_factory.mktemp("demo")
     with leaving_nothing(folder) as environment, (folder / "log").open("w") as log:
-        command, no_browser = [sys.executable, "-m", "interests", "demo"], {"BROWSER": "true"}
+        command, no_browser = [sys.executable, "-m", "interests", "demo", "--engine", "python"], {"BROWSER": "true"}
         pipes = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
         with subprocess.Popen(command, env=environment | no_browser, **pipes) as demo:
             try:
@@ -64,14 +64,32 @@ def live_demo(tmp_path_factory):
 def test_a_typed_search_goes_through_kafka_and_moves_the_profile_on_screen(chromium, live_demo):
     page = chromium.new_page()
     page.goto(live_demo[0])
-    expect(page.locator("#profile-chart .ytick").last).to_have_text("萌宠", timeout=30_000)
+    expect(page.locator("#profile-chart li").first).to_contain_text("萌宠", timeout=30_000)
     page.fill("#user", "newcomer")
     page.fill("#query", "吉他谱入门")
     page.press("#query", "Enter")
-    expect(page.locator("#profile-chart .ytick").last).to_have_text("音乐", timeout=30_000)
+    expect(page.locator("#profile-chart li").first).to_contain_text("音乐", timeout=30_000)
     expect(page.locator("#summary")).to_contain_text("1 search,")
     expect(page.locator("#rate-chart .js-line").first).to_be_attached(timeout=30_000)
     page.close()
+
+
+def test_a_search_by_nobody_is_refused_and_a_double_click_sends_once(chromium, live_demo):
+    page, sent = chromium.new_page(), []
+    page.on("response", lambda response: response.url.endswith("/search") and sent.append(response.status))
+    page.goto(live_demo[0])
+    expect(page.locator("#submit")).to_have_text("Search", timeout=30_000)
+    page.fill("#user", "NULL")
+    page.fill("#query", "吉他谱入门")
+    page.click("#submit")
+    expect(page.locator("#delivery")).to_contain_text("Not sent, because it would not count", timeout=30_000)
+
+    page.fill("#user", "twice")
+    page.dblclick("#submit", delay=120)
+    expect(page.locator("#delivery")).to_contain_text("Sent through Kafka as twice", timeout=30_000)
+    expect(page.locator("#summary")).to_contain_text("1 search,", timeout=30_000)
+    assert sent == [400, 200]  # The profile alone could not tell: a second search would be a repeat.
+    expect(page.locator("#rejected")).to_have_text("0")
 
 
 @pytest.mark.slow
