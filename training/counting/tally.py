@@ -138,7 +138,7 @@ class Counted(NamedTuple):
 
 def sample_rows(refine: bool | None) -> int:
     """How many documents may reach the driver."""
-    return {True: 100_000, None: 40_000, False: 20_000}[refine]
+    return {True: 100_000, None: 40_000, False: 5_000}[refine]
 
 
 def tally(batches: Iterable[pl.DataFrame], features: Features, sample_rows: int) -> Tally:
