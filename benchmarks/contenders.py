@@ -12,18 +12,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 from families import each, family, resident_mb
-from filelock import FileLock
 from workloads import PARTITIONS, WORKLOADS, Shape, Traffic
 
 from interests.profiles.connection import connect
-from interests.runtime.cache import cache_folder
 from interests.spark.installation import installed_spark
 from streaming.local.tether import Tethered
 from streaming.store.shards import shards_of
 
 PEERS = Path(__file__).parent / "peers"
 JOB = Path(__file__).parents[1] / "streaming/job.py"
-NAMES = ("query-interests", "textbook", "tuned-spark", "no-spark")
+OURS = ("spark-engine", "python-engine")
+NAMES = (*OURS, "textbook", "tuned-spark", "no-spark")
 SUBMITTED = "spark-submit"  # The product again, on a JVM with Spark's own options.
 WARM_UP = Shape(100_000, 10_000)
 
@@ -39,20 +38,10 @@ def model_for(name: str, corpus: Path, folder: Path) -> Path:
     return model
 
 
-def _run_once_before(command: list, folder: Path) -> None:
-    """The first run on a machine leaves a process that builds a class archive, and later runs start from that."""
-    if not (checkpoint := folder / "earlier").exists():
-        own = {"INTERESTS_PREFIX": "earlier", "INTERESTS_CHECKPOINT": str(checkpoint)}
-        subprocess.run([*command, "--until-caught-up"], env=os.environ | own, check=True, capture_output=True)
-        time.sleep(3)
-        with FileLock(cache_folder() / "class-archives/builder.lock"):
-            pass
-
-
 class Contender(ExitStack):
-    """Starts on an empty Redis and a new topic, and is warmed up before anything but its start is timed."""
+    """Starts on an empty Redis and a new topic, and by default is warmed up before anything but its start is timed."""
 
-    def __init__(self, name, model, data, folder, broker, redis_url, seed):
+    def __init__(self, name, model, data, folder, broker, redis_url, seed, warm_up=True):
         super().__init__()
         topic = uuid.uuid4().hex
         self._broker, self._redis = broker, self.enter_context(connect(redis_url))
@@ -63,11 +52,11 @@ class Contender(ExitStack):
         self.traffic = Traffic(data, broker.address, topic, seed)
         first = self.traffic.backlog(Shape(0, 0))
         launch, environment = [sys.executable], None
-        if name in (NAMES[0], SUBMITTED):
+        if name in (*OURS, SUBMITTED):
             settings = {"model": model, "kafka": broker.address, "topic": topic, "redis": redis_url}
             command = ["-m", "interests", "stream", *(f"--{flag}={value}" for flag, value in settings.items())]
-            _run_once_before([*launch, *command], folder)
             command += [f"--checkpoint={folder / topic}", "--min-confidence=0"]
+            command += ["--engine=python"] if name == "python-engine" else []
             if name == SUBMITTED:
                 launch, command = [installed_spark().home / "bin/spark-submit", JOB], command[2:]
                 environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -84,7 +73,8 @@ class Contender(ExitStack):
         while len(self._missing(first)) == len(first):
             time.sleep(0.02)
         self.start_seconds = time.perf_counter() - began
-        self.drain(WARM_UP)
+        if warm_up:
+            self.drain(WARM_UP)
 
     def drain(self, shape: Shape) -> dict[str, float]:
         """The job is suspended while the backlog is produced, and timed from the moment it goes on."""

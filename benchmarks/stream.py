@@ -13,7 +13,7 @@ from statistics import median
 
 import polars as pl
 from chart import draw
-from contenders import NAMES, SUBMITTED, Contender, model_for
+from contenders import NAMES, OURS, SUBMITTED, Contender, model_for
 from workloads import WORKLOADS
 
 from streaming.local.broker import Broker
@@ -35,16 +35,18 @@ def corpus_with(categories: int | None, data: Path, folder: Path) -> Path:
 
 
 def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> dict[str, float]:
-    """Print a row for each contender, with how many times better the product is by `key`. Returns those medians."""
+    """Print a row for each contender, with how many times better each engine is by `key`. Returns those medians."""
     medians = {name: {part: median(run[part] for run in runs) for part in runs[0]} for name, runs in rounds.items()}
     columns = list(next(iter(medians.values())))
-    print(f"\n{title}\n\n| job | {' | '.join(columns)} | range of {key} | ours is |\n{'|---' * (len(columns) + 3)}|")
+    ours = [name for name in OURS if name in medians]
+    heads = ["job", *columns, f"range of {key}", *ours]
+    print(f"\n{title}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
     for name, row in medians.items():
-        ratio = medians.get(NAMES[0], row)[key] / row[key]
+        ratios = (f"{(medians[one][key] / row[key]) ** (1 if key == 'events/s' else -1):.2f}x" for one in ours)
         cells = (f"{value:,.0f}" if value >= 100 else f"{value:.1f}" for value in row.values())
         values = [run[key] for run in rounds[name]]
         spread = f"{min(values):,.0f} to {max(values):,.0f}"
-        print(f"| {name} | {' | '.join(cells)} | {spread} | {ratio if key == 'events/s' else 1 / ratio:.2f}x |")
+        print(f"| {name} | {' | '.join(cells)} | {spread} | {' | '.join(ratios)} |")
     return {name: row[key] for name, row in medians.items()}
 
 
@@ -55,6 +57,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=["main", "no-user-returns"])
     parser.add_argument("--latency-seconds", type=float, default=36, help="0 leaves latency out")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cold", action="store_true", help="time the first backlog with no warm-up")
     parser.add_argument("--categories", type=int)
     parser.add_argument("--cluster", action="store_true", help="a Redis Cluster of three shards")
     parser.add_argument("--models", type=Path, help="a folder to keep fitted models in, between runs")
@@ -75,7 +78,9 @@ def main() -> None:
             url = stack.enter_context(RedisServer(folder / "redis")).url
         for seed in range(options.rounds):
             for name in options.jobs:
-                with Contender(name, models[name], options.data, folder, broker, url, seed) as contender:
+                with Contender(
+                    name, models[name], options.data, folder, broker, url, seed, not options.cold
+                ) as contender:
                     measured = {"start": {"seconds": contender.start_seconds}}
                     measured |= {workload: contender.drain(WORKLOADS[workload]) for workload in options.workloads}
                     if options.latency_seconds:

@@ -15,7 +15,6 @@ class Spark(NamedTuple):
     home: Path
     version: str
     scala_version: str
-    from_pip: bool
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -35,7 +34,7 @@ def installed_spark() -> Spark:
     for home in filter(None, (package, os.environ.get("SPARK_HOME"))):
         for core in Path(home, "jars").glob("spark-core_*.jar"):
             scala_version, _, version = core.stem.removeprefix("spark-core_").partition("-")
-            return Spark(Path(home), version, scala_version, from_pip=home == package)
+            return Spark(Path(home), version, scala_version)
     raise UserError("Spark is not installed. Install it with: pip install 'query-interests[spark]'")
 
 

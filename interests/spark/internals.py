@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import INPUT_CONVERTER
 from pyspark import SparkConf, SparkContext, TaskContext
 
 
@@ -46,8 +45,3 @@ def batch_id() -> int:
     """In a task: its micro-batch. Only `foreachBatch` is told that, and it runs on the driver."""
     context = TaskContext.get()
     return int((context and context.getLocalProperty("streaming.sql.batchId")) or 0)
-
-
-def drop_numpy_converters() -> None:
-    """PySpark's converters of NumPy literals, which only SQL needs, import pandas at the first call into the JVM."""
-    INPUT_CONVERTER[:] = [each for each in INPUT_CONVERTER if not type(each).__name__.startswith("Numpy")]

@@ -30,8 +30,8 @@ def spark_context(name: str, extra: dict[str, str] | None = None, jars: Sequence
     conf = internals.submitted_conf() if submitted() else SparkConf(loadDefaults=False)
     for key, value in ours.items():
         conf.setIfMissing(key, value)
-    if not extra:
-        internals.drop_numpy_converters()
+    # PySpark imports pandas, which takes a second. That can pass while this thread waits for the JVM.
+    threading.Thread(target=importlib.import_module, args=("pandas",)).start()
     context = SparkContext.getOrCreate(conf.setAppName(name))
     try:
         yield context
@@ -48,8 +48,6 @@ def spark_session(name: str, kafka: bool = False) -> Iterator[SparkSession]:
         yield active
         return
     jars = installed_spark().connector() if kafka and not submitted() else []
-    # SQL imports pandas, which takes over a second. That can pass while this thread waits for the JVM.
-    threading.Thread(target=importlib.import_module, args=("pandas",)).start()
     with spark_context(name, settings.STREAMING | (settings.QUIET if submitted() else {}), jars):
         spark = SparkSession.builder.getOrCreate()
         if kafka and not internals.has_kafka_source(spark):

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from interests.spark import class_archive
 from interests.spark.installation import installed_spark
 
 # Spark runs a worker for each core already.
@@ -66,15 +65,14 @@ def local_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
     os.environ.update(JAVA_HOME=str(java.home), SPARK_HOME=str(spark.home), PYSPARK_PYTHON=sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("SPARK_LAUNCHER_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData")
-    class_path, scratch = [spark.home / "jars" / "*", *jars], tempfile.gettempdir()
+    scratch = tempfile.gettempdir()
     compiler = OPTIMISE_HOTTEST_ONLY if jars else QUICK_COMPILER_ONLY
-    options = (*JVM_OPTIONS, *compiler, *class_archive.options(java, class_path))
+    options = (*JVM_OPTIONS, *compiler)
     return {
         "spark.master": "local[*]",
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
         "spark.driver.defaultJavaOptions": " ".join(f'"{option}"' for option in options),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.artifact.isolation.enabled": "false",
-        "spark.python.daemon.module": "interests.spark.worker_daemon" if spark.from_pip else "pyspark.daemon",
     } | ({"spark.python.unix.domain.socket.dir": scratch} if len(os.fsencode(scratch)) <= LONGEST_SOCKET_FOLDER else {})
