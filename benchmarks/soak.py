@@ -11,7 +11,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from contenders import NAMES, Contender, model_for
+from contenders import OURS, Contender, model_for
 from families import family, resident_mb
 from workloads import PARTITIONS, WORKLOADS
 
@@ -23,6 +23,7 @@ from streaming.local.tether import scratch_folder
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, required=True, help="the folder with labelled/ and queries/")
+parser.add_argument("--job", choices=OURS, default=OURS[0])
 parser.add_argument("--rate", type=int, required=True, help="events a second")
 parser.add_argument("--minutes", type=int, default=10)
 parser.add_argument("--models", type=Path, help="a folder to keep the fitted model in, between runs")
@@ -30,10 +31,10 @@ options = parser.parse_args()
 
 with ExitStack() as stack:
     folder = stack.enter_context(scratch_folder())
-    model = model_for(NAMES[0], options.data / "labelled/nlpcc2017/train.tsv", options.models or folder)
+    model = model_for(options.job, options.data / "labelled/nlpcc2017/train.tsv", options.models or folder)
     broker = stack.enter_context(Broker(folder / "kafka"))
     url = stack.enter_context(RedisServer(folder / "redis")).url
-    job = stack.enter_context(Contender(NAMES[0], model, options.data, folder, broker, url, seed=0))
+    job = stack.enter_context(Contender(options.job, model, options.data, folder, broker, url, seed=0))
     client, shape = Client(url), WORKLOADS["main"]
     keys, values = job.traffic.events(shape, shape.events, job.traffic.new_users(shape.users))
     events = cycle(zip(keys, values, strict=True))

@@ -36,11 +36,11 @@ def without_repeats(model, searches, previous=None, window=300):
     probabilities, abstained = model.score([query for _, query, _ in searches])
     previous, kept = {} if previous is None else previous, []
     for (user, query, time), best, silent in zip(searches, probabilities.argmax(axis=1), abstained, strict=True):
-        text, category, seconds = previous.get(user, ("", None, 0))
+        text, category, then = previous.get(user, ("", None, 0))
         alike = query.startswith(text) and model.categories[best] == category
         if not silent:
-            kept += [] if alike and abs(time // 1000 - seconds) <= window else [(user, query, time)]
-            previous[user] = query, model.categories[best], time // 1000
+            kept += [] if alike and abs(time // 1000 - then // 1000) <= window else [(user, query, time)]
+            previous[user] = query, model.categories[best], time
     return kept
 
 

@@ -133,7 +133,8 @@ class Worker:
         transaction, searches = self._begin(chunk), pa.Table.from_batches(chunk.parts)
         chunk.parts.clear()
         if len(searches):
-            if (in_files := self._cutoff.claim_for_stream(searches["user"], searches["time"].to_numpy())).any():
+            times, received = searches["time"].to_numpy(), searches["received"].to_numpy()
+            if (in_files := self._cutoff.claim_for_stream(searches["user"], times, received)).any():
                 report.counts["noted:before_cutoff"] += int(in_files.sum())
                 searches = searches.filter(~in_files)
             report.counts.update(self._writer.apply(transaction, searches, self._sources))

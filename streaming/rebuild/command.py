@@ -19,7 +19,6 @@ from streaming.driver.checkpoint import Checkpoint
 from streaming.driver.meter import describe
 from streaming.driver.run import Run
 from streaming.engines import launch
-from streaming.events.parser import EventParser
 from streaming.events.search_log import LogSettings, find_logs
 from streaming.rebuild.reach import Deleted, deleted_from_kafka, losses
 from streaming.rebuild.supervisor import RebuildSupervisor
@@ -99,8 +98,7 @@ def _deleted(client: Any, live: Keys, settings: StreamSettings, supervisor: Rebu
     origins |= {
         name.removeprefix("origin:"): int(first) for name, first in fields.items() if name.startswith("origin:")
     }
-    parser = EventParser(settings.event_settings)
-    return deleted_from_kafka(Progress(client, live), origins, supervisor.brokers, run.partitions, parser)
+    return deleted_from_kafka(Progress(client, live), origins, supervisor.brokers, run.partitions)
 
 
 def _check_reach(client: Any, live: Keys, deleted: Deleted, summaries: Sequence[LogSummary], accept: bool) -> None:

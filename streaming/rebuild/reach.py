@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from interests.profiles.profile import epoch_ms
 from streaming.backfill import loads
 from streaming.backfill.summary import LogSummary
-from streaming.events.parser import EventParser
+from streaming.events.times import record_times_ms
 from streaming.kafka.brokers import Brokers, Partition
 from streaming.store.cutoff import HOUR_MS, Hour
 from streaming.store.progress import Progress, holds_searches
-
-SAMPLED_RECORDS = 5
 
 
 class Deleted(NamedTuple):
@@ -23,13 +20,13 @@ class Deleted(NamedTuple):
 
     ranges: list[str]
     until: float
-    """The time of the searches from which on Kafka has them all."""
+    """Kafka still has all that it received from this time on."""
     origins: dict[str, int]
     """For each source, the first offset that a rebuild can read."""
 
 
 def deleted_from_kafka(
-    progress: Progress, origins: Mapping[str, int], brokers: Brokers, partitions: list[Partition], parser: EventParser
+    progress: Progress, origins: Mapping[str, int], brokers: Brokers, partitions: list[Partition]
 ) -> Deleted:
     earliest, latest, read = brokers.earliest(partitions), brokers.latest(partitions), {p.source: p for p in partitions}
     ranges, until, readable = [], 0.0, dict(earliest)
@@ -39,7 +36,7 @@ def deleted_from_kafka(
         if first < end:
             topic, _, number = source.split("/")
             ranges.append(f"{topic}-{number}, offsets {first} to {end - 1}")
-            kept = source in read and _first_time(brokers, read[source], earliest[source], latest[source], parser)
+            kept = source in read and _first_received(brokers, read[source], earliest[source], latest[source])
             until = max(until, kept or float("inf"))
     return Deleted(ranges, until, readable)
 
@@ -59,7 +56,9 @@ def losses(
             if first < cutoff and not (in_logs(first) and in_logs(min(last, cutoff - 1))):
                 found.append(f"the backfill of {name}, from {_shown(first)} to {_shown(last)}")
     if deleted.ranges:
-        times = [time for hour in streamed for time in (hour.first, hour.last) if time < deleted.until]
+        # Two searches of each hour stand for all of it.
+        known = [search for hour in streamed for search in (hour.first_received, hour.last_received)]
+        times = [time for received, time in known if received < deleted.until]
         if "oldest" in metadata:  # Format 1 kept only the stream's start.
             end = min(deleted.until, streamed[0].first if streamed else deleted.until)
             times += [int(metadata["oldest"]), *[int(end) - HOUR_MS] * (end < float("inf"))]
@@ -69,14 +68,9 @@ def losses(
     return found
 
 
-def _first_time(brokers: Brokers, partition: Partition, start: int, end: int, parser: EventParser) -> int | None:
-    """About when the first searches that a partition still has were made."""
-    records = list(brokers.read(partition, start, min(start + SAMPLED_RECORDS, end))) if start < end else []
-    values, keys = (pa.array([getattr(record, name) for record in records], pa.binary()) for name in ("value", "key"))
-    found = (
-        parser.parse(values, keys, np.array([record.timestamp for record in records], np.int64)) if records else None
-    )
-    return median_low(found.searches["time"].to_pylist()) if found and len(found.searches) else None
+def _first_received(brokers: Brokers, partition: Partition, start: int, end: int) -> int | None:
+    first = next(brokers.read(partition, start, end), None)
+    return max(int(record_times_ms(np.array([first.timestamp]), epoch_ms())[0]), 0) if first else None
 
 
 def _shown(time: int) -> str:

@@ -12,7 +12,7 @@ from interests.errors import RetryableError
 from interests.profiles.keys import Keys
 
 HOUR_MS = 3_600_000
-MOST_HOURS_A_CALL = 2_000
+HOURS_A_CALL = 200
 _SCRIPT = files(__package__).joinpath("cutoff.lua").read_text()
 
 
@@ -38,20 +38,34 @@ class Hour(NamedTuple):
     searches: int
     first: int
     last: int
+    first_received: tuple[int, int]
+    """When Kafka received the first of them to arrive, and that search's own time."""
+    last_received: tuple[int, int]
 
 
 def stray(time: int, user: str) -> tuple[int, int]:
     return time, crc32(user.encode())
 
 
-def hours_of(times: np.ndarray) -> dict[int, Hour]:
-    """By the hour's number since the epoch. Times that span months are gathered by day, or more."""
-    times, width = np.sort(times), 1
-    while len(ends := np.flatnonzero(np.diff(times // (width * HOUR_MS), append=-1))) > MOST_HOURS_A_CALL:
-        width *= 24
-    counts = np.diff(ends, prepend=-1)
-    hours = map(Hour, counts.tolist(), times[ends - counts + 1].tolist(), times[ends].tolist())
-    return {hour.first // HOUR_MS: hour for hour in hours}
+def hours_of(times: np.ndarray, received: np.ndarray) -> list[Hour]:
+    if not len(times):
+        return []
+    hours = times // HOUR_MS
+    place, within = hours - hours.min(), times - hours * HOUR_MS
+    counts = np.bincount(place)
+    present, arrivals = np.flatnonzero(counts), received * HOUR_MS + within
+    extremes = np.empty((4, len(counts)), np.int64)
+    extremes[::2], extremes[1::2] = np.iinfo(np.int64).max, 0
+    for extreme, values, ufunc in zip(
+        extremes, (times, times, arrivals, arrivals), [np.minimum, np.maximum] * 2, strict=True
+    ):
+        ufunc.at(extreme, place, values)
+    return [
+        Hour(count, first, last, *((one // HOUR_MS, first - first % HOUR_MS + one % HOUR_MS) for one in arrived))
+        for count, (first, last, *arrived) in zip(
+            counts[present].tolist(), extremes[:, present].T.tolist(), strict=True
+        )
+    ]
 
 
 class StoredCutoff:
@@ -65,12 +79,13 @@ class StoredCutoff:
         self._seen = f"{self._cutoff.time} {len(strays or b'')}"
         return self._cutoff
 
-    def claim_for_stream(self, users: pa.ChunkedArray, times: np.ndarray) -> np.ndarray:
+    def claim_for_stream(self, users: pa.ChunkedArray, times: np.ndarray, received: np.ndarray) -> np.ndarray:
         """Which of these searches are the files'. The times of the others are recorded, for later backfills."""
         while True:
             left = self._cutoff.in_files(users, times)
-            hours = [(number, *hour) for number, hour in hours_of(times[~left] if left.any() else times).items()]
-            if self._call("stream", self._seen, msgspec.msgpack.encode(hours)):
+            hours = hours_of(times[~left], received[~left]) if left.any() else hours_of(times, received)
+            calls = (hours[start : start + HOURS_A_CALL] for start in range(0, len(hours) or 1, HOURS_A_CALL))
+            if all(self._call("stream", self._seen, msgspec.msgpack.encode(some)) for some in calls):
                 return left
             self.read()
 
@@ -78,7 +93,7 @@ class StoredCutoff:
         """The hours that the stream has counted, oldest first, and a token for `move`. A replay counts again."""
         fields = self._client.hgetall(self._keys.hours)
         token = fields.pop(b"changes", b"0")
-        hours = (Hour(*map(int, msgspec.msgpack.decode(value))) for value in fields.values())
+        hours = (msgspec.msgpack.decode(value, type=Hour) for value in fields.values())
         return sorted(hours, key=lambda hour: hour.first), token
 
     def move(self, cutoff: Cutoff, token: bytes) -> bool:

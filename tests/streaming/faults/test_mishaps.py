@@ -153,8 +153,8 @@ def test_a_checkpoint_that_cannot_be_written_shows_in_the_status(scenario, run):
 
 def test_a_replay_and_a_sweep_give_no_profile_a_longer_life(own):
     for user, days in [("gone", 100), ("u", 60)]:
-        send(own, [as_json((user, "火锅 股票 饺子", days_ago(days)))], timestamp_ms=days_ago(days))
-    own.drain(min_confidence="0")
+        send(own, [as_json((user, query, days_ago(days))) for query in ("火锅", "股票")], timestamp_ms=days_ago(days))
+    own.drain()
     before = own.stored()
     small_model(own.folder / "model", exclude=("财经",))
     own.drain()

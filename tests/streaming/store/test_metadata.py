@@ -16,7 +16,9 @@ def metadata(prefix):
 
 
 def stream(stored, *times):
-    return stored.claim_for_stream(pa.chunked_array([["u"] * len(times)]), np.array(times)).tolist()
+    return stored.claim_for_stream(
+        pa.chunked_array([["u"] * len(times)]), np.array(times), 9000 - np.arange(len(times))
+    ).tolist()
 
 
 def test_another_half_life_is_refused_with_the_way_out(metadata):
@@ -30,7 +32,7 @@ def test_the_stream_and_a_backfill_each_see_what_the_other_did_meanwhile(prefix,
     assert stream(worker, 300, 400, HOUR_MS) == [False] * 3
     assert not backfill.move(Cutoff(900), token)
     hours, token = backfill.streamed()
-    assert hours == [Hour(2, 300, 400), Hour(1, HOUR_MS, HOUR_MS)]
+    assert hours == [Hour(2, 300, 400, (8999, 400), (9000, 300)), Hour(1, HOUR_MS, HOUR_MS, *[(8998, HOUR_MS)] * 2)]
     assert backfill.move(Cutoff(300, (stray(500, "u"), stray(600, "another"))), token)
     assert stream(worker, 299, 300, 500, 600) == [True, False, True, False]
 
