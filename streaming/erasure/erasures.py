@@ -30,7 +30,7 @@ class Erasures:
         self._known: dict[str, set[Erasure]] = {}
         self._logs: dict[str, ErasureLog] = {}
         self._old_logs: dict[ErasureLog, set[str]] = {}
-        self._related: dict[Prefix, int] = {}  # With the length of its queue when we last read it.
+        self._queue_lengths: dict[str, int] = {}
         self._unapplied: list[tuple[str, int, Erasure]] = []
         self._writes, self._synced = True, False
 
@@ -100,8 +100,9 @@ class Erasures:
         if not topics:  # A guess serves this backfill alone, so nothing is stored under it.
             self._writes, (topics, ambiguous) = False, self._guess_topics(others)
         related = [other for other in others if other.assumed_topics & topics]
-        self._related = dict.fromkeys(related, 0)
-        losses = self._open_logs(topics, checkpointed, others if is_new else None)
+        for other in related if is_new else ():
+            ours.relate(other)
+        losses = self._open_logs(topics, checkpointed, related, others if is_new else None)
 
         self._known = {topic: set() for topic in topics}
         copies = {topic: set().union(*(prefix.copy(topic) for prefix in (ours, *related))) for topic in topics}
@@ -121,8 +122,6 @@ class Erasures:
                 raise UserError(f"{lost} Restore the topic or Redis, or erase them again and start with --accept-loss.")
             log.warning("%s Going on without them.", lost)
 
-        for other in related if is_new else ():
-            ours.relate(other)
         if self._writes:
             for old, its_topics in self._old_logs.items():
                 ours.metadata.put(FORMAT_1_LOG + old.name, " ".join(sorted(its_topics)))
@@ -139,11 +138,13 @@ class Erasures:
         log.info("Leaving out the users erased from %s. --topic names other topics.", ", ".join(sorted(topics)))
         return topics, len(choices) > 1 and DEFAULT_TOPIC not in topics
 
-    def _open_logs(self, topics: set[str], checkpointed: Mapping[str, str], others: list[Prefix] | None) -> list[str]:
+    def _open_logs(
+        self, topics: set[str], checkpointed: Mapping[str, str], related: list[Prefix], others: list[Prefix] | None
+    ) -> list[str]:
         """Looks for logs of format 1 if given `others`. Returns what those have lost."""
         ours = self._prefix
         if not (brokers := self._brokers):
-            if unread := [other for other in self._related if other.format_1_offsets.get(other.format_1_log)]:
+            if unread := [other for other in related if other.format_1_offsets.get(other.format_1_log)]:
                 raise UserError(
                     f"The erasures under the prefix {unread[0].name!r} are only in Kafka. "
                     f"Pass --kafka {unread[0].fields.get('kafka', 'HOST:PORT')}."
@@ -160,7 +161,7 @@ class Erasures:
             for name, its_topics in format_1.logs_of(topics, ours, others, brokers).items():
                 old[name] = old.get(name, set()) | its_topics
         self._old_logs = {found: its for name, its in old.items() if (found := ErasureLog.find(brokers, name))}
-        return [] if others is None else format_1.losses([ours, *self._related], brokers)
+        return [] if others is None else format_1.losses([ours, *related], brokers)
 
     def _merge(self, arrived: dict[str, set[Erasure]], tally: bool = True) -> dict[str, int]:
         """Kafka is written first, so that an erasure is kept even while Redis is full."""
@@ -171,10 +172,11 @@ class Erasures:
             erasures = self._read(old)
             for topic in topics:
                 arrived[topic] |= erasures
-        for other, seen in self._related.items():  # Its own stream, which would record these, may be stopped.
-            if (length := other.queue_length()) != seen:
-                self._related[other] = length
-                for topic in Prefix(self._client, other.name).assumed_topics & self._known.keys():
+        seen, self._queue_lengths = self._queue_lengths, self._prefix.related_queue_lengths()
+        for name, length in self._queue_lengths.items():
+            if length != seen.get(name, 0):  # That prefix's own stream, which would record these, may be stopped.
+                other = Prefix(self._client, name)
+                for topic in other.assumed_topics & self._known.keys():
                     arrived[topic] |= other.queued()
 
         new = {}

@@ -1,5 +1,6 @@
 """What Redis holds about erasures under a prefix, and which other prefixes are built from the same searches."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from redis.exceptions import NoPermissionError
 from interests.errors import UserError
 from interests.profiles.keys import Keys
 from interests.settings import KafkaSettings
-from streaming.erasure.log import Erasure
+from streaming.erasure.log import SUFFIX, Erasure
 from streaming.kafka.brokers import Brokers
 from streaming.store.metadata import Metadata
 from streaming.store.progress import Progress
@@ -69,10 +70,10 @@ class Prefix:
         if self.fields and not self.upgraded:
             for offsets in Progress(self._client, self._keys).offsets:
                 for source, offset in offsets.items():
-                    if source.count("/") == 2:
-                        topic = source.partition("/")[0]
-                        found[topic] = max(offset, found.get(topic, 0))
-        return found
+                    if match := re.fullmatch(r"([\w.-]+)/[\w-]+/\d+", source):
+                        found[match[1]] = max(offset, found.get(match[1], 0))
+        # On a Cluster, an upgraded prefix may have lost its metadata and kept its progress.
+        return {} if any(topic.endswith(SUFFIX) for topic in found) else found
 
     @property
     def topics(self) -> set[str]:
@@ -82,9 +83,6 @@ class Prefix:
     @property
     def assumed_topics(self) -> set[str]:
         return self.topics or {DEFAULT_TOPIC}
-
-    def queue_length(self) -> int:
-        return self._client.scard(self._keys.erasures)
 
     def queued(self) -> set[Erasure]:
         """What `Client.forget` has erased, and no log has yet."""
@@ -102,6 +100,14 @@ class Prefix:
 
     def related(self) -> list["Prefix"]:
         return self._readable(section(self.fields, RELATED))
+
+    def related_queue_lengths(self) -> dict[str, int]:
+        """Reads the metadata afresh, to include the prefixes that have started since."""
+        lengths = {}
+        for name in section(self.metadata.read(), RELATED):
+            with suppress(NoPermissionError):
+                lengths[name] = self._client.scard(Keys(name).erasures)
+        return lengths
 
     def others(self) -> list["Prefix"]:
         """Every other prefix in this Redis. This scans all keys, so it is done only for a new prefix or topic."""

@@ -1,0 +1,111 @@
+"""Erased users stay erased, through the commands that users run."""
+
+import pytest
+from redis import Redis
+from redis.crc import key_slot
+
+from interests.client import Client
+from streaming.erasure.log import SUFFIX, ErasureLog
+from streaming.local.redis_server import RedisServer
+from tests.reference import expected_profiles
+from tests.searches import days_ago, some_searches
+from tests.streaming.scenario import Scenario, eventually
+from tests.streaming.topologies import Cluster
+
+USER = "hot"
+
+
+class Erasing(Scenario):
+    def forget(self, run, *users, prefix=None):
+        done = run("forget", *users, "--redis", self.redis_url, "--prefix", prefix or self.name)
+        assert done.returncode == 0, done.stderr
+        self.sent = [search for search in self.sent if search[0] not in users]
+        return done.stdout
+
+    def profile(self, prefix=None, user=USER):
+        with Client(self.redis_url, prefix or self.name) as client:
+            return client.get(user)
+
+
+@pytest.fixture
+def counted(tmp_path, kafka):
+    with RedisServer(tmp_path / "redis") as server, Erasing(tmp_path, kafka, server.url) as scenario:
+        recent = some_searches(scenario.random, 300, start=days_ago(31))
+        scenario.redis, scenario.searches = Redis(port=server.port), scenario.produce(recent)
+        scenario.drain()
+        assert scenario.profile()
+        yield scenario
+
+
+def test_an_erasure_holds_under_a_new_prefix_and_one_that_is_running_but_not_on_another_topic(counted, run):
+    other_topic, running, colon, dot = (counted.name + ending for ending in ("-other", "-running", ":b", ".b"))
+    counted.kafka.create_topic(other_topic)
+    counted.produce(counted.searches, other_topic, counts=False)
+    counted.start(prefix=running)
+    eventually(lambda: counted.profile(running))
+    counted.drain(prefix=colon)
+    with Client(counted.redis_url, colon) as client:
+        client.forget([USER])  # No stream runs under this prefix to record it.
+    eventually(lambda: not counted.profile(running), seconds=60)
+
+    counted.jobs[1].kill()
+    counted.redis.flushall()
+    counted.drain(prefix="new", half_life="1d")
+    counted.drain(prefix=dot, topic=other_topic)
+    assert counted.profile(dot) and not counted.profile("new")
+    assert counted.redis.keys("new:user:*")
+
+
+@pytest.mark.parametrize("redis_too", [False, True])
+def test_a_log_that_a_migration_left_behind_is_refilled_or_else_stops_the_job(counted, run, redis_too):
+    counted.forget(run, USER)
+    counted.drain()
+    counted.admin.delete_topics([counted.name + SUFFIX])
+    eventually(lambda: not ErasureLog.find(counted.brokers, counted.name + SUFFIX))
+    if not redis_too:
+        counted.drain()
+    counted.redis.flushall()
+    job = counted.start("--until-caught-up")
+    assert job.ends() == (2 if redis_too else 0), job.last_words()
+    if redis_too:
+        assert "Erasures have been lost" in job.output and not counted.stored()
+    else:
+        counted.check("A user erased, the erasure log deleted, then Redis back empty")
+
+
+def test_forget_names_who_had_no_profile_and_works_when_redis_is_full(counted, run):
+    counted.redis.config_set("maxmemory", 1)
+    assert counted.forget(run, USER, "nobody").splitlines() == ["Erased: 2", "Had no profile: nobody"]
+    assert not counted.profile()
+    counted.redis.config_set("maxmemory", 0)
+    counted.redis.flushall()
+    counted.drain()
+    counted.check("A user erased while Redis is full, then Redis back empty")
+
+
+@pytest.mark.slow
+def test_a_backfill_under_a_new_prefix_leaves_out_erased_users_and_later_erasures_reach_it(counted, run):
+    counted.forget(run, USER)
+    log = counted.log_file("log.csv", counted.searches)
+    done = run(*counted.backfill_arguments(log, prefix="new", kafka=None, topic=None))
+    assert done.returncode == 0, done.stderr
+    other = min(expected_profiles(counted.model, counted.sent))
+    assert counted.profile("new", other) and not counted.profile("new")
+    counted.forget(run, other)
+    assert not counted.profile("new", other)
+
+
+@pytest.mark.slow
+def test_an_expired_tombstone_and_another_shard_back_empty_bring_nobody_back(tmp_path, kafka, run):
+    with Cluster(tmp_path / "cluster") as cluster, Erasing(tmp_path, kafka, cluster.url) as scenario:
+        scenario.produce(300)
+        scenario.drain()
+        scenario.forget(run, USER)
+        scenario.drain()
+        key = f"{scenario.name}:user:{USER}"
+        own = cluster.owner(key_slot(key.encode()))
+        assert cluster.nodes[own].delete(key)
+        for node in cluster.nodes[:own] + cluster.nodes[own + 1 :]:
+            node.flushall()
+        scenario.drain()
+        scenario.check("Cluster: a tombstone expired, then the other shards back empty")
