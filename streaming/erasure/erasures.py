@@ -144,9 +144,9 @@ class Erasures:
         """Looks for logs of format 1 if given `others`. Returns what those have lost."""
         ours = self._prefix
         if not (brokers := self._brokers):
-            if unread := [other for other in related if other.format_1_offsets.get(other.format_1_log)]:
+            if unread := [other for other in related if other.format_1_log in other.format_1_offsets]:
                 raise UserError(
-                    f"The erasures under the prefix {unread[0].name!r} are only in Kafka. "
+                    f"The prefix {unread[0].name!r} has the same searches, and keeps its erasures only in Kafka. "
                     f"Pass --kafka {unread[0].fields.get('kafka', 'HOST:PORT')}."
                 )
             return []

@@ -54,14 +54,14 @@ class World:
         self.admin.delete_topics([topic])
         assert any(not ErasureLog.find(self.brokers, topic) for _ in range(5_000))
 
-    def format_1(self, prefix, topic):
+    def format_1(self, prefix, topic, applied=2):
         """Leaves what a stream of format 1 did, after two erasures."""
         keys, name = Keys(self.id + prefix), f"{self.id}{prefix.replace(':', '.')}-erasures"
         self.brokers.create(name, {"cleanup.policy": "compact"})
         self.brokers.write(name, [{k: text.encode() for k, text in record.items()} for record in SAMPLES["format 1"]])
         [searches], [log] = self.brokers.partitions([topic]), self.brokers.partitions([name])
         Metadata(self.redis, keys).put("settings", "{}")
-        Progress(self.redis, keys).settle({searches.source: 0, log.source: 2}, {})
+        Progress(self.redis, keys).settle({searches.source: 0, log.source: applied}, {})
         return name
 
 
@@ -165,6 +165,13 @@ def test_a_log_of_format_1_that_is_missing_is_refused(world, prefix):
     world.delete(world.format_1("old", a))
     with pytest.raises(UserError, match="old-erasures' is missing"):
         world.open(prefix, a)
+
+
+def test_a_backfill_beside_a_prefix_of_format_1_needs_kafka_even_if_its_stream_saw_no_erasure(world):
+    world.format_1("old", world.topic("a"), applied=0)
+    with pytest.raises(UserError, match="Pass --kafka"):
+        world.open("new", kafka=False)
+    assert world.open("new").times() == SAMPLE_TIMES
 
 
 def test_the_log_is_written_as_its_sample_shows_and_a_foreign_record_is_skipped(world):
