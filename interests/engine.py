@@ -34,8 +34,8 @@ Merge = Callable[[Result, Result], Result]
 
 SMALL_BYTES = 256 << 20
 """Up to this size, Spark's start would be a noticeable part of the job."""
-BYTES_PER_PROCESS = 2 << 20
-"""A process counts about this much text in the time that another one needs to start."""
+BYTES_PER_PROCESS = 4 << 20
+"""A process counts about this much text while another one starts. Two first beat one between 4 and 10 MB."""
 MAX_DIRECT_RESULTS = 8
 
 log = logging.getLogger(__name__)
