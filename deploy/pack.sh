@@ -15,7 +15,10 @@ bundle=$1
 deploy=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
 
-"$python" -m pip install --quiet --target "$bundle/env/packages" "$deploy/..[${EXTRAS:-jobs}]"
+# redis-py needs async-timeout before Python 3.11.3, and the nodes' Python may be older than this one.
+"$python" -m pip install --quiet --target "$bundle/env/packages" "$deploy/..[${EXTRAS:-jobs}]" async-timeout
+# Thousands of files that no job needs, and that every node would have to unpack.
+(cd "$bundle/env/packages" && find pandas pyarrow scipy sklearn -type d \( -name tests -o -name include \) -prune -exec rm -r {} +)
 
 # Compiled packages fit one minor version of Python, so the launcher asks for it by name.
 name=$("$python" -c 'import sys; print("python%d.%d" % sys.version_info[:2])')

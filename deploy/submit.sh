@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs a job on a Spark cluster, from the folder that pack.sh made. Your options override those below.
 #
-#   FOLDER/submit.sh [SPARK-SUBMIT OPTIONS] -- train|tfidf|stream|backfill [ARGUMENTS]
+#   FOLDER/submit.sh [SPARK-SUBMIT OPTIONS] -- train|tfidf|stream|backfill|rebuild [ARGUMENTS]
 set -eu
 
 bundle=$(cd "$(dirname "$0")" && pwd)
@@ -12,11 +12,11 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
 done
 case "${2:-}" in
 train | tfidf) package=training ;;
-stream | backfill) package=streaming ;;
+stream | backfill | rebuild) package=streaming ;;
 *) package= ;;
 esac
 if [ -z "$package" ] || [ ! -d "$bundle/env" ]; then
-    echo "usage: PACKED_FOLDER/submit.sh [SPARK-SUBMIT OPTIONS] -- train|tfidf|stream|backfill [ARGUMENTS]" >&2
+    echo "usage: PACKED_FOLDER/submit.sh [SPARK-SUBMIT OPTIONS] -- train|tfidf|stream|backfill|rebuild [ARGUMENTS]" >&2
     exit 2
 fi
 shift

@@ -1,32 +1,16 @@
-"""The config of docs/deploy.md, on a standalone master and two workers whose Python lacks this package."""
+"""The recipe of docs/deploy.md, on a standalone master and two workers whose Python lacks this package."""
 
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 import requests
 
-from interests.spark.installation import installed_spark
 from streaming.local.server import free_port
 from streaming.local.tether import Tethered
-from tests.pipeline import succeeds, train_and_stream
+from tests.pipeline import train_and_stream
 
 pytestmark = pytest.mark.slow
-DEPLOY = Path(__file__).parents[2] / "deploy"
-
-
-@pytest.fixture
-def bare_machine(tmp_path, spark_environment):
-    """The environment of a node that has Spark, Java and an empty Python, and no way to download jars."""
-    succeeds(sys.executable, "-m", "venv", tmp_path / "bare")
-    environment = {name: spark_environment[name] for name in ("JAVA_HOME", "SPARK_HOME", "SPARK_LOCAL_IP")}
-    environment |= {"PATH": f"{tmp_path / 'bare' / 'bin'}:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": str(tmp_path)}
-    environment |= {"INTERESTS_MAVEN_MIRROR": "nowhere://"}
-    assert subprocess.run(["python", "-P", "-c", "import interests"], env=environment, capture_output=True).returncode
-    return environment
 
 
 @pytest.fixture
@@ -57,14 +41,6 @@ def cluster(tmp_path, bare_machine):
         yield state
 
 
-@pytest.fixture
-def bundle(tmp_path, bare_machine):
-    spark, folder = installed_spark(), tmp_path / "bundle"
-    python = f"PYTHON={tmp_path / 'bare' / 'bin' / 'python'}"
-    succeeds("env", python, DEPLOY / "pack.sh", folder, spark.version, spark.scala_version)
-    return folder.rename(tmp_path / "copied")
-
-
 def test_both_jobs_run_offline_on_two_workers_from_the_packed_folder(
     bundle, cluster, bare_machine, tmp_path, kafka, redis_server
 ):
@@ -75,5 +51,7 @@ def test_both_jobs_run_offline_on_two_workers_from_the_packed_folder(
     train_and_stream(*jobs, tmp_path, kafka, redis_server, bare_machine)
 
     assert [application["state"] for application in cluster()["completedapps"]] == ["FINISHED"] * 2
-    for worker in ("one", "two"):
-        assert any("Finished task" in log.read_text() for log in (tmp_path / worker).glob("*/*/stderr"))
+    # The first executor to unpack the packages may take all of a job's few tasks.
+    for application in cluster()["completedapps"]:
+        logs = [log.read_text() for log in tmp_path.glob(f"*/{application['id']}/*/stderr")]
+        assert len(logs) == 2 and any("Finished task" in log for log in logs)

@@ -1,4 +1,4 @@
-"""What needs Docker, Kubernetes or YARN to run is at least checked by its own tool."""
+"""What needs Docker or Kubernetes to run is at least checked by its own tool."""
 
 import json
 import subprocess
