@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from interests.errors import UserError
-from interests.files.table import Table
+
+if TYPE_CHECKING:  # The stream uses these names too, and starts without Polars.
+    from interests.files.table import Table
 
 
 def plain(name: str) -> str:
@@ -46,7 +49,7 @@ class Role:
         by_name = self.chosen is not None and not self.chosen.isdecimal()
         return bool((self if by_name else Role(self.name, self.usual)).candidates(cells))
 
-    def one(self, table: Table, candidates: Sequence[int]) -> int:
+    def one(self, table: "Table", candidates: Sequence[int]) -> int:
         """The only candidate."""
         if len(candidates) > 1:
             options = _listed(table, candidates)
@@ -59,11 +62,11 @@ class Role:
             )
         return candidates[0]
 
-    def find(self, table: Table) -> int:
+    def find(self, table: "Table") -> int:
         return self.one(table, self.candidates(table.names))
 
 
-def _listed(table: Table, positions: Sequence[int]) -> str:
+def _listed(table: "Table", positions: Sequence[int]) -> str:
     return ", ".join(repr(table.names[at][:40]) if table.names[at] else str(at + 1) for at in positions[:30])
 
 

@@ -27,7 +27,7 @@ class Decoder:
     def __init__(self, settings: EventSettings, paths: Sequence[str], query_path: str, missing: Any = None) -> None:
         """An absent field is read as `missing`."""
         self._fields = Fields(paths, query_path, missing)
-        self._read = document_reader(settings)
+        self.read = document_reader(settings)
         self._is_json = not (settings.parser or settings.schema_registry or settings.schema_file)
 
     def rows(self, values: list[Any]) -> Rows:
@@ -48,11 +48,19 @@ class Decoder:
         rows = self._fields.rows(items)
         return within_limits(rows, MAX_RECORD_BYTES) if len(rows.item) > len(items) else rows
 
+    def complaint(self, value: bytes) -> str:
+        """What the user's parser, or the schema's decoder, has against a record."""
+        try:
+            self.read(value)
+        except RejectedError as error:
+            return str(error)[:200]
+        return ""
+
     def _item(self, value: Any) -> Any:
         if type(value) is Outcome:
             return value
         try:
-            document = self._read(value)
+            document = self.read(value)
             return self._fields.decode(document) if type(document) is bytes else document
         except RejectedError as error:
             return error.outcome

@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from interests.errors import UserError
-from streaming.events.decoding import Decoder, checked_values, document_reader
-from streaming.events.outcomes import FIRST_REJECT, Outcome, RejectedError, describe_reason
+from interests.files.columns import plain
+from streaming.events import guessing
+from streaming.events.decoding import Decoder, checked_values
+from streaming.events.outcomes import FIRST_REJECT, Outcome, describe_reason
 from streaming.events.parser import EventParser
 from streaming.events.settings import DEFAULTS, EventSettings
 
@@ -38,6 +40,8 @@ class Diagnosis:
             has_queries = self._has(self.settings.query_field).any()
             if has_queries or len(outcomes) >= A_FEW or self.better_flags:
                 return f"none of them has the field {' or '.join(map(repr, missing))}"
+        if unread := self._unread_user_field():
+            return f"their keys would be taken for users, although their field {unread!r} holds other ids"
         # A tombstone, an anonymous visitor and an empty search box are no sign of a wrong format.
         bad = (outcomes >= FIRST_REJECT) & (outcomes != Outcome.NULL_VALUE)
         if self.usable and bad.any():
@@ -54,8 +58,6 @@ class Diagnosis:
     @cached_property
     def better_flags(self) -> str:
         """Flags that were tried on these records and read searches from them; empty if none were found."""
-        from streaming.events import guessing  # It loads Polars, which a sound start does without.
-
         settings = guessing.suggested_settings(self._fields, self.settings)
         flags = guessing.changed_flags(self.settings, settings)
         try:
@@ -90,11 +92,8 @@ class Diagnosis:
     def reason(self, outcome: Outcome, record: Any) -> str:
         """A reject's name and meaning, with what the decoder or the user's parser said about this record."""
         text = f"{outcome.label}: {describe_reason(outcome.label)}"
-        try:
-            if outcome in (Outcome.UNKNOWN_SCHEMA, Outcome.SCHEMA_MISMATCH, Outcome.PARSER_ERROR):
-                self._read(record.value)
-        except RejectedError as error:
-            return f"{text} ({printable(str(error)[:200])})"
+        if outcome in (Outcome.UNKNOWN_SCHEMA, Outcome.SCHEMA_MISMATCH, Outcome.PARSER_ERROR):
+            return f"{text} ({printable(self._decoder.complaint(record.value))})"
         return text
 
     def _missing_fields(self) -> list[str]:
@@ -110,25 +109,34 @@ class Diagnosis:
         paths = {settings.user_field: settings.user_fields}
         return [name for name, where in named if where.any() and not self._has(*paths.get(name, [name]))[where].any()]
 
+    def _unread_user_field(self) -> str | None:
+        """With the default user field absent, another spelling of it that disagrees with the keys."""
+        if not self.usable or self._has(*self.settings.user_fields).any():
+            return None
+        keys = {(record.key or b"").decode(errors="replace") for record in self.records}
+        for path, values in self._fields.items():
+            is_user_id = {plain(path), plain(path.rpartition(".")[2])} & {"userid", "uid"}
+            if is_user_id and any(values) and keys.isdisjoint(map(str, values)):
+                return path
+        return None
+
     def _has(self, *paths: str) -> np.ndarray:
         """Which events have one of these fields, even if it is null."""
         return np.any([[value is not msgspec.UNSET for value in self._columns[path]] for path in paths], axis=0)
 
     @cached_property
     def _columns(self) -> dict[str, list[Any]]:
-        decoder = Decoder(self.settings, self.settings.paths, self.settings.query_field, missing=msgspec.UNSET)
-        return decoder.rows(checked_values(self._values)).columns
+        return self._decoder.rows(checked_values(self._values)).columns
 
     @cached_property
     def _fields(self) -> dict[str, list[Any]]:
-        from streaming.events import guessing
-
         values = (value for value in checked_values(self._values) if type(value) is bytes)
-        return guessing.field_values(values, self._read)
+        return guessing.field_values(values, self._decoder.read)
 
     @cached_property
-    def _read(self) -> Any:
-        return document_reader(self.settings)
+    def _decoder(self) -> Decoder:
+        """It tells an absent field from a null one."""
+        return Decoder(self.settings, self.settings.paths, self.settings.query_field, missing=msgspec.UNSET)
 
 
 def excerpt(value: bytes) -> str:

@@ -35,6 +35,8 @@ __all__ = [
 ]
 
 SEARCHES = pa.schema({"user": pa.string(), "query": pa.string(), "time": pa.int64(), "record": pa.int64()})
+SLICE_RECORDS = 4_096
+"""Parsed at a time, so that their Python objects stay in the CPU's cache."""
 _SERIALISED_KEY = r'^(\x00|\{")'
 """A key in Schema Registry framing or JSON is no user's id."""
 
@@ -75,7 +77,15 @@ class EventParser:
 
         Raises RetryableError if a schema is needed and the registry is down.
         """
-        rows, outcomes, notes = self.every_event(values, keys, record_times)
+        if len(values) <= SLICE_RECORDS:
+            return self._parse(values, keys, record_times, 0)
+        slices = (slice(at, at + SLICE_RECORDS) for at in range(0, len(values), SLICE_RECORDS))
+        parts = [self._parse(values[part], keys[part], record_times[part], part.start) for part in slices]
+        searches, outcomes, counts = zip(*parts, strict=True)
+        return Events(pa.concat_batches(searches), np.concatenate(outcomes), sum(counts, Counter()))
+
+    def _parse(self, values: pa.Array, keys: pa.Array, record_times: np.ndarray, first: int) -> Events:
+        rows, outcomes, notes = self.every_event(values, keys, record_times, first)
         counts = Counter(records=len(values))
         usable = outcomes == 0
         for note, where in notes.items():
@@ -93,7 +103,8 @@ class EventParser:
             outcomes = np.where(worst >= FIRST_REJECT, worst, best)
         return Events(searches, outcomes, counts)
 
-    def every_event(self, values: pa.Array, keys: pa.Array, record_times: np.ndarray) -> EveryEvent:
+    def every_event(self, values: pa.Array, keys: pa.Array, record_times: np.ndarray, first: int = 0) -> EveryEvent:
+        """Records are numbered from `first`."""
         record, outcomes, columns = self._decoder.rows(checked_values(values))
         notes: dict[str, np.ndarray] = {}
         if self._filter_fields:
@@ -122,7 +133,7 @@ class EventParser:
         if (ahead := ms > latest).any():
             rule_out(outcomes, Outcome.BAD_TIME, ms > latest + time_text.DAY_MS)
             ms, notes["time_ahead"] = np.minimum(ms, latest), ahead
-        arrays = [users, queries, pa.array(ms), pa.array(record)]
+        arrays = [users, queries, pa.array(ms), pa.array(record + first)]
         return EveryEvent(pa.RecordBatch.from_arrays(arrays, schema=SEARCHES), outcomes, notes)
 
     def _filter(self, columns: dict[str, list[Any]], outcomes: np.ndarray) -> None:

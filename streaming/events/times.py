@@ -133,9 +133,13 @@ def _fourteen_digits_ms(texts: pa.Array) -> np.ndarray:
     return _iso_ms(texts)
 
 
+def _epoch_ms(texts: pa.Array) -> np.ndarray:
+    return epoch_numbers(pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy())
+
+
 _BULK_FORMS: list[tuple[str, Callable[[pa.Array], np.ndarray], int]] = [
     (_DATE_AND_TIME + r"(Z|[+-]\d\d:?\d\d)$", lambda texts: _iso_ms(texts, "UTC"), UTC),
     (_DATE_AND_TIME + "$", _iso_ms, LOCAL),
     (r"^(19|20)\d{12}$", _fourteen_digits_ms, LOCAL),
-    (r"^[1-9]\d{8,18}(\.\d*)?$", lambda texts: epoch_numbers(texts.cast(pa.float64()).to_numpy()), UTC),
+    (r"^[1-9]\d{8,18}([.,]\d*)?$", _epoch_ms, UTC),
 ]

@@ -66,6 +66,8 @@ class Documents:
             rows = rows.with_columns(source=pl.when(is_whole).then("text"))
             for code in np.unique(outcomes[outcomes >= FIRST_REJECT]).tolist():
                 reason = f"unusable lines, as {describe_reason(Outcome(code).label)}"
+                if code == Outcome.PARSER_ERROR:
+                    reason += f" such as {decoder.complaint(rows.filter(outcome=code)['text'][0].encode())}"
                 rows = problems.drop(rows, pl.col("outcome") == code, reason, self.table, WHOLE)
             yield rows.filter(pl.col("outcome") == 0).drop("text", "outcome")
 

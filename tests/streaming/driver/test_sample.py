@@ -37,6 +37,7 @@ def test_a_named_field_that_no_record_has_is_refused_with_the_fields_found_and_a
     [
         ((RENAMED * 3 + GOOD * 2) * 30, {}, "unusable.*no_user"),
         (RENAMED * 2, {}, "--user-field userId"),
+        (RENAMED * 2, {"key": b"session-1"}, "keys would be taken for users.*--user-field userId"),
         (JUNK * 30, {}, r"bad_json.*\\x1b\[2J.*--parser"),
         ([b"\0\0\0\0\x07\x04u1\x02q"], {}, "Avro or Protobuf.*--schema-registry"),
         (GOOD, {"time_field": "at"}, "field 'at'"),
@@ -59,6 +60,7 @@ def test_settings_that_would_burn_through_the_topic_are_refused(kafka, values, s
         ([], {}),
         (JUNK * 5 + events(2, other=1), {"user_field": "uid"}),
         (JUNK * 10 + GOOD, {}),
+        (RENAMED * 30, {"key": b"u"}),
         (JUNK * 30, {"accept_rejects": True}),
         (events(30, query="猫"), {"key": b"u1"}),
         ((events(4, user_id=None, query="猫") + GOOD + [None] * 3) * 20, {"key": b"-"}),

@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 
 from interests.errors import UserError
 from streaming.events.outcomes import Outcome
-from streaming.events.parser import MAX_QUERY_CHARS, MAX_RECORD_BYTES, MAX_USER_BYTES, EventParser, EventSettings
+from streaming.events.parser import (
+    MAX_QUERY_CHARS,
+    MAX_RECORD_BYTES,
+    MAX_USER_BYTES,
+    SLICE_RECORDS,
+    EventParser,
+    EventSettings,
+)
 
 RECORD_TIME = 1_717_243_200_000  # 2024-06-01T12:00:00Z
 HOUR = 3_600_000
@@ -150,3 +157,10 @@ def test_an_ambiguous_date_takes_the_setting_or_else_the_records_time_and_is_not
 
 def test_no_records_give_no_searches():
     assert parse([], only=("a=b",)) == ([], {"records": 0})
+
+
+def test_a_batch_of_several_slices_keeps_its_order_and_counts():
+    users = [f"u{n}" if n % 1000 else "" for n in range(2 * SLICE_RECORDS + 1)]
+    rows, counts = parse([event(user_id=user) for user in users])
+    assert rows == [(user, *GOOD_ROW[1:]) if user else "no_user" for user in users]
+    assert counts == {"records": len(users), "rejected:no_user": users.count("")}

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 from datetime import date, datetime, time
 from pathlib import Path
 
@@ -190,3 +191,11 @@ def test_a_path_reaches_into_json_in_a_cell_and_into_a_nested_column(tmp_path, n
 def test_a_file_that_is_valid_utf8_is_read_as_utf8(tmp_path, query, rows):
     content = "user_id,query\n" + f"1,{query}\n" + "2,三亚 旅游\n" * (rows - 1)
     assert events(tmp_path, content)[0]["query"] == query
+
+
+def test_a_line_that_the_parser_fails_on_is_named_with_the_exception(tmp_path):
+    (tmp_path / "log.txt").write_bytes('{"user_id": 1, "query": "猫粮推荐 三亚旅游攻略"}\n\noops\n'.encode("gbk"))
+    problems = Problems()
+    found = searches(tmp_path / "log.txt", problems=problems, parser="json:loads")
+    assert found == [("1", "猫粮推荐 三亚旅游攻略", None, True)]
+    assert re.search("JSONDecodeError.* line 3 'oops'", problems.describe()[0])
