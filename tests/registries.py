@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         server.requests += 1
         answer = server.answers.get(self.path.partition("?")[0].lstrip("/"))
-        status = server.status or (200 if answer else 404)
+        status = 503 if server.requests <= server.failures else server.status or (200 if answer else 404)
         if server.login and self.headers["Authorization"] != f"Basic {base64.b64encode(server.login).decode()}":
             status = 401
         known = self.path.startswith(("/schemas/", "/subjects/")) and status == 404
@@ -79,10 +79,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def stand_in_registry(schemas, login=None, certificate=None):
-    """`schemas` are (kind, text) by id. Set the server's `status` to make it fail. `certificate` has its key in it."""
+    """`schemas` are (kind, text) by id. `certificate` has its key in it.
+
+    To make the server fail, set its `status`, or the number of `failures` before it answers.
+    """
     server = ThreadingHTTPServer((HOST, 0), _Handler)
     server.answers = {f"schemas/ids/{n}": {"schemaType": kind, "schema": text} for n, (kind, text) in schemas.items()}
     server.login, server.status, server.requests, server.address = login, None, 0, f"{HOST}:{server.server_port}"
+    server.failures = 0
     if certificate:  # It also asks the client for the same one.
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
         context.load_cert_chain(certificate)

@@ -4,6 +4,7 @@ import sys
 import textwrap
 from collections.abc import Callable
 from contextlib import closing
+from typing import Literal
 
 from interests.errors import RetryableError, UserError
 from interests.flags import Flags
@@ -26,6 +27,7 @@ def doctor(
     *,
     model: str | None = None,
     topic: tuple[str, ...] = ("searches",),
+    engine: Literal["spark", "python"] = "spark",
     accept_eviction: bool = False,
     events: Flags[EventSettings] = EventSettings(),
     kafka: Flags[KafkaSettings] = KafkaSettings(),
@@ -42,15 +44,14 @@ def doctor(
         The model folder.
     topic
         The topic of searches. Repeat it, or put commas between several.
+    engine
+        The stream's engine. With python, Spark and Java are not checked.
     accept_eviction
         Accept a Redis that evicts keys.
     """
     downloads.export()
-    spark = _report("Spark", _spark)
     results = [
-        spark,
-        _report("Java", lambda: _java(spark)),
-        _report("connector", _connector) if spark else _skip("connector", "Spark"),
+        *(_spark_checks() if engine == "spark" else ()),
         reached := _report("Kafka", lambda: _kafka(kafka), "Name the brokers with --kafka, or run `interests local`."),
         exists := _report("topic", lambda: _topics(kafka, topic)) if reached else _skip("topic", "Kafka"),
         _report("events", lambda: _events(kafka, topic, events)) if exists else _skip("events", "the topic"),
@@ -58,6 +59,14 @@ def doctor(
         _report("model", lambda: _model(model)),
     ]
     return 0 if all(results) else 1
+
+
+def _spark_checks() -> list[bool]:
+    return [
+        spark := _report("Spark", _spark),
+        _report("Java", lambda: _java(spark)),
+        _report("connector", _connector) if spark else _skip("connector", "Spark"),
+    ]
 
 
 def _report(name: str, check: Callable[[], str], advice: str = "") -> bool:
@@ -116,7 +125,7 @@ def _topics(settings: KafkaSettings, topic: tuple[str, ...]) -> str:
 def _events(settings: KafkaSettings, topic: tuple[str, ...], events: EventSettings) -> str:
     EventParser(events)  # Refuses unusable settings even if the topic is empty.
     with closing(Brokers(settings)) as brokers, brokers.explained():
-        check_sample(brokers, brokers.partitions(topic_names(topic)), {}, events)
+        check_sample(brokers, brokers.partitions(topic_names(topic)), {}, events, wait=False)
     return "a sample shows no reason not to start; `interests peek` shows how records are read"
 
 

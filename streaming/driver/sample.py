@@ -1,10 +1,11 @@
 """Noticing that the settings do not fit the topic: from a sample at the start, and from the counts afterwards."""
 
 import logging
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from interests.errors import UserError
+from interests.errors import RetryableError, UserError
 from streaming.events.diagnosis import A_FEW, Diagnosis
 from streaming.events.outcomes import describe_reason
 from streaming.events.settings import EventSettings
@@ -14,16 +15,22 @@ PARTITIONS = 3
 """Sampled in each topic: those with the most records to read."""
 RECORDS = 100
 """Read in one place of one partition."""
+RETRY_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 def check_sample(
-    brokers: Brokers, partitions: Sequence[Partition], start_offsets: Mapping[str, int], settings: EventSettings
+    brokers: Brokers,
+    partitions: Sequence[Partition],
+    start_offsets: Mapping[str, int],
+    settings: EventSettings,
+    wait: bool = True,
 ) -> None:
     """Raise UserError if the settings would reject most of a topic, or name a field that it does not have.
 
     `start_offsets` are by `Partition.source`; a partition without one starts at its earliest record.
+    A Schema Registry that is down is waited for, or without `wait` raises RetryableError.
     """
     if settings.accept_rejects:
         return
@@ -35,8 +42,15 @@ def check_sample(
             if first < end:
                 spans[partition] = first, min(max(start_offsets.get(partition.source, first), first), end), end
         chosen = sorted(spans, key=lambda one: (spans[one][1] - spans[one][2], -spans[one][2]))[:PARTITIONS]
-        if chosen:
-            _check_topic(brokers, topic, {partition: spans[partition] for partition in chosen}, settings)
+        while chosen:
+            try:
+                _check_topic(brokers, topic, {partition: spans[partition] for partition in chosen}, settings)
+                break
+            except RetryableError as error:
+                if not wait:
+                    raise
+                log.warning("Waiting to start: %s", error)
+                time.sleep(RETRY_SECONDS)
 
 
 def _check_topic(

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -84,8 +85,16 @@ def test_send_reads_the_same_lines_with_the_same_settings(kafka, arguments, caps
         assert peeked(capsys, *place, *arguments(flags)) == expected(sample)
 
 
+# Spark's executors also get a list, a user's parser and a registry.
+ON_SPARK = [row for row in ROWS if row[0].stem in ("canal", "ga4", "registry-protobuf") and "-file" not in row[1]]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("sample", "flags"), ROWS, ids=name_of)
+@pytest.mark.parametrize(
+    ("sample", "flags"),
+    [*((sample, f"{flags} --engine python") for sample, flags in ROWS), *ON_SPARK],
+    ids=name_of,
+)
 def test_the_stream_makes_profiles_of_a_sources_records(kafka, redis_server, run, arguments, sample, flags):
     topic = topic_of(kafka, records(sample))
     places = "--kafka", kafka.address, "--topic", topic, "--redis", redis_server.url, "--prefix", topic
@@ -98,6 +107,30 @@ def test_the_stream_makes_profiles_of_a_sources_records(kafka, redis_server, run
             profile = client.get(user)
             assert (profile.searches, profile.updated_at) == (len(own), own[-1][1])
             assert {interest.category for interest in profile.top[: len(own)]} == {category for category, _ in own}
+
+
+@pytest.mark.parametrize("down_at_start", [True, False])
+def test_the_stream_waits_for_a_registry_that_is_down(kafka, redis_server, arguments, tmp_path, down_at_start):
+    avro = (SAMPLES / "registry-avro.bin").read_bytes()
+    # If a hundred JSON records come last, the sample at the start does not need the registry.
+    topic = topic_of(kafka, [avro, *[b'{"user_id": "u2", "query": "q"}'] * (0 if down_at_start else 100)])
+    places = "--kafka", kafka.address, "--topic", topic, "--redis", redis_server.url, "--prefix", topic
+    job = "--model", "model", "--checkpoint", tmp_path, "--metrics", "off", "--until-caught-up", "--engine", "python"
+    with stand_in_registry({22: ("AVRO", (SAMPLES / "registry-avro.avsc").read_text())}) as registry:
+        registry.failures = 2
+        succeeds(
+            sys.executable,
+            "-m",
+            "interests",
+            "stream",
+            *places,
+            *job,
+            "--schema-registry",
+            f"http://{registry.address}",
+        )
+        assert registry.requests > 2
+    with Client(redis_server.url, topic) as client:
+        assert client.get("u1").searches == 1
 
 
 def blocks(name, language):

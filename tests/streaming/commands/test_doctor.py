@@ -6,6 +6,7 @@ from streaming.local.redis_server import RedisServer
 from streaming.local.server import free_port
 from tests.models import publish
 from tests.pipeline import ROWS
+from tests.topics import topic_of
 
 
 def findings(done):
@@ -38,3 +39,11 @@ def test_stopped_servers_fail_their_checks_and_the_rest_still_run(run):
     found = findings(run("doctor", "--kafka", nobody, "--redis", f"redis://{nobody}"))
     assert [found[name][0] for name in ("Java", "Kafka", "topic", "Redis")] == ["ok", "FAIL", "skip", "FAIL"]
     assert "--kafka" in found["Kafka"][1] and "--redis" in found["Redis"][1]
+
+
+def test_settings_that_do_not_fit_the_topic_fail_and_the_python_engine_needs_no_spark(run, kafka, redis_server):
+    topic = topic_of(kafka, [b'{"uid": 1, "query": "cat"}'])
+    places = "--kafka", kafka.address, "--topic", topic, "--redis", redis_server.url
+    found = findings(run("doctor", *places, "--engine", "python"))
+    assert found["events"][0] == "FAIL" and "--user-field uid" in found["events"][1]
+    assert not found.keys() & {"Spark", "Java", "connector"}
