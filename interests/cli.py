@@ -1,5 +1,7 @@
 """The `interests` command: maps names to commands, each imported only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -93,6 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(version("query-interests"))
         sys.exit(0)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrix products are tiny, and more threads only spin.
+    atexit.register(gc.freeze)  # A last collection over the libraries' objects would take 0.15 s.
     app.config = []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in OWN_PACKAGES:

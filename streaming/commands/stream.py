@@ -6,6 +6,7 @@ from contextlib import closing
 from interests.errors import UserError
 from interests.flags import Flags
 from interests.runtime.cache import DownloadSettings
+from interests.spark.installation import submitted
 from streaming.engines import launch
 from streaming.settings import StreamSettings
 
@@ -33,7 +34,7 @@ def stream(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         supervisor.prepare()
-        if supervisor.caught_up:
+        if supervisor.caught_up and not submitted():  # YARN fails an application that never starts Spark.
             supervisor.close()
             return 0
         with launch.open_engine(settings.engine, settings.source_options) as engine, closing(supervisor):
