@@ -33,7 +33,10 @@ class Dictionary(LineSource):
         for number, rows in enumerate(self.lines(span, problems)):
             if number == 0:  # Rime's YAML header ends with three dots.
                 rows = rows.slice((rows["text"].index_of("...") or -1) + 1)
-            rows = rows.filter(~text.str.starts_with("#")).with_columns(text=word, label=pl.lit(self.label))
+            rows = rows.filter(~text.str.starts_with("#"))
+            title = ~text.str.contains(r"\p{Han}|[\t,;]\s*\w")
+            rows = problems.drop(rows, title, "lines with no Chinese word and no pinyin", self.file, span)
+            rows = rows.with_columns(text=word, label=pl.lit(self.label))
             rows = tidy_rows(rows, self.file, span, problems).unique(maintain_order=True)
             yield rows.with_columns(keyword=text.str.len_chars() <= MAX_KEYWORD)
 

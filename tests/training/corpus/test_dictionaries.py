@@ -13,6 +13,7 @@ RIME = '# Rime dictionary\n---\nname: pets\nversion: "1"\ncolumns:\n  - text\n..
         ("萌宠.txt", "", "{word}\t{spaced}"),
         ("萌宠.txt", "", "{word}\t{spaced}\t10"),
         ("萌宠.txt", "", "{word} {joined}"),
+        ("萌宠.txt", "Exported words\n", "{word}\t{spaced}"),
         ("萌宠.txt", "", "'{quoted} {word}"),
         ("萌宠.dict.yaml", RIME, "{word}\t{spaced}\t10"),
         ("萌宠.dict.yaml", RIME, "{word}\tqtoy"),
