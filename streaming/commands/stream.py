@@ -27,7 +27,7 @@ def stream(
     if not settings.checkpoint:
         raise UserError("The stream needs --checkpoint, a folder in which it notes what Redis should hold.")
     downloads.export()
-    launch.prepare(settings.engine)
+    launch.prepare(settings.engine, settings.model)
     from streaming.driver.supervisor import Supervisor
 
     supervisor = Supervisor(settings, until_caught_up)

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from streaming.engines.interface import Engine
 
 STANDBY_PROCESSES = 2
+MODEL_VARIABLE = "QUERY_INTERESTS_WARM_UP"
 
 
-def prepare(name: str) -> None:
+def prepare(name: str, model: str) -> None:
     """Call it first."""
-    multiprocessing.set_forkserver_preload(["streaming.engines.without_pandas", "streaming.engines.python"])
+    multiprocessing.set_forkserver_preload(["streaming.engines.warm_up"])
+    os.environ[MODEL_VARIABLE] = model
     if _runs_on_spark(name):
         if not find_spec("pyspark"):
             raise UserError("Spark is not installed. Pass --engine python, or: pip install 'query-interests[spark]'")

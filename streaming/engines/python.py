@@ -86,7 +86,7 @@ def _waiting(consumer: Consumer, batches: Records, places: range) -> Records:
         for place, records in batches:
             rows += len(records)
             yield places[place], records
-        batches = consumer.poll(IDLE_SECONDS) if rows < 0.9 * CHUNK_ROWS and consumer.backlog() else []
+        batches = consumer.poll(IDLE_SECONDS) if rows < CHUNK_ROWS and consumer.backlog() else []
 
 
 def _exit_with_the_driver() -> None:

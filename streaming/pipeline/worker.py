@@ -22,7 +22,7 @@ from streaming.store.cutoff import StoredCutoff
 from streaming.store.progress import NEWEST
 from streaming.store.transaction import Transaction
 
-CHUNK_BYTES = 64 << 20
+CHUNK_BYTES = 96 << 20
 KEY_BYTES, DEAD_LETTER_BYTES = 2 * MAX_USER_BYTES, 1 << 16
 Records = Iterable[tuple[int, pa.RecordBatch]]
 """A place in the plan's partitions, with its next records: `offset`, `record_time`, `key` and `value`."""

@@ -27,7 +27,7 @@ from streaming.store.category_lists import CategoryLists
 from streaming.store.metadata import Metadata
 from streaming.store.transaction import Store, Stored, Transaction
 
-CHUNK_ROWS = 520_000
+CHUNK_ROWS = 1_000_000
 USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
 NAMED_KEYS = 5
 EXPIRED, FOREIGN = SEEN + 1, SEEN + 2

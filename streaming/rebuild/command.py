@@ -53,7 +53,7 @@ def rebuild(
         Count the other rows although some cannot be read.
     """
     downloads.export()
-    launch.prepare(settings.engine)
+    launch.prepare(settings.engine, settings.model)
     redis, events = settings.redis_settings, settings.event_settings
     live, rebuild_id = Keys(redis.prefix), str(epoch_ms())
     logs = find_logs(files, columns, events) if files else []

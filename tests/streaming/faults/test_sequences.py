@@ -200,7 +200,7 @@ def shared(tmp_path_factory):
 @pytest.mark.parametrize("seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 200))])
 def test_every_profile_is_the_plain_calculation_after_each_step(shared, kafka, tmp_path, monkeypatch, seed):
     (server, models), draw = shared, random.Random(seed)
-    monkeypatch.setattr(launch, "prepare", lambda _: None)
+    monkeypatch.setattr(launch, "prepare", lambda *_: None)
     monkeypatch.setattr(launch, "open_engine", lambda *_: nullcontext(InlineEngine(random.Random(seed))))
     monkeypatch.setattr("signal.signal", lambda *_: None)
     with Scenario(tmp_path, kafka, server.url) as scenario, Redis(port=server.port) as redis:
