@@ -96,6 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(0)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrix products are tiny, and more threads only spin.
     atexit.register(gc.freeze)  # A last collection over the libraries' objects would take 0.15 s.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app.config = []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in OWN_PACKAGES:

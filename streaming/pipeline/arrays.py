@@ -23,7 +23,7 @@ class Searches(NamedTuple):
     """Which of the chunk's source ids."""
     offset: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Searches":
+    def where(self, chosen: np.ndarray | slice) -> "Searches":
         return Searches(*(column[chosen] for column in self))
 
     def of(self, rows: np.ndarray) -> tuple[np.ndarray | slice, "Searches"]:

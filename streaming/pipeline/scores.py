@@ -17,8 +17,10 @@ ABSTAINED = -1
 FEW_CATEGORIES = 32
 SMALLEST_PROBABILITY = 0.009
 """A model of more than a few categories leaves out smaller ones. So no share in a profile is off by more than this."""
-CACHED_QUERIES = 400_000
-CACHED_PROBABILITIES = 8_000_000
+CACHED_QUERIES = 250_000
+CACHED_PROBABILITIES = 5_000_000
+RARE_SHARE = 0.9
+"""Where this much of a large block is new and distinct, queries hardly repeat and are not worth keeping."""
 CELLS_AT_ONCE = 500_000
 
 
@@ -47,8 +49,10 @@ class ScoreCache:
         self._best, self._bounds = np.empty(CACHED_QUERIES, np.int32), np.zeros(CACHED_QUERIES + 1, np.int32)
         self._indices, self._data = np.empty(CACHED_PROBABILITIES, np.int32), np.empty(CACHED_PROBABILITIES, np.float32)
 
-    def score(self, distinct: pa.Array) -> ScoredQueries:
-        texts = distinct.to_pylist()
+    def score(self, queries: pa.Array) -> tuple[ScoredQueries, np.ndarray]:
+        """The distinct queries, and each query's place among them."""
+        encoded = queries.dictionary_encode()
+        texts = encoded.dictionary.to_pylist()
         rows = np.fromiter(map(self._rows.get, texts, repeat(-1)), np.intp, len(texts))
         known, unknown = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
         starts = self._bounds[rows[known]]
@@ -57,17 +61,21 @@ class ScoreCache:
         parts: list[tuple[np.ndarray, ...]] = [
             (self._best[rows[known]], lengths, self._indices[entries], self._data[entries])
         ]
-        new, step = list(map(texts.__getitem__, unknown.tolist())), CELLS_AT_ONCE // len(self._columns)
+        new, step = (
+            list(map(texts.__getitem__, unknown.tolist())),
+            min(CELLS_AT_ONCE // len(self._columns), CACHED_QUERIES),
+        )
         for start in range(0, len(new), step):
             parts.append(self._score(new[start : start + step]))
-            self._remember(new[start : start + step], *parts[-1])
-        best, lengths, indices, data = map(np.concatenate, zip(*parts, strict=True))
-        probabilities = csr_array((data.astype(float), indices, bounds_of(lengths)), (len(texts), self._width))
-        if len(known) and len(unknown):
-            order = np.empty_like(rows)
-            order[np.concatenate([known, unknown])] = np.arange(len(rows))
-            best, probabilities = best[order], probabilities[order]
-        return ScoredQueries(distinct, best, self._name_hashes[best], probabilities)
+            if len(new) < RARE_SHARE * len(queries) or len(new) < step // 10:
+                self._remember(new[start : start + step], *parts[-1])
+        best, lengths, indices, data = zip(*parts, strict=True)
+        matrix = np.concatenate(data, dtype=float), np.concatenate(indices), bounds_of(np.concatenate(lengths))
+        order, places, best_of = np.concatenate([known, unknown]), np.empty(len(texts), np.int32), np.concatenate(best)
+        places[order] = np.arange(len(texts))
+        probabilities = csr_array(matrix, (len(texts), self._width))
+        scored = ScoredQueries(encoded.dictionary.take(order), best_of, self._name_hashes[best_of], probabilities)
+        return scored, places[encoded.indices.to_numpy()]
 
     def _score(self, texts: list[str]) -> tuple[np.ndarray, ...]:
         """Each query's best category and number of probabilities kept; then those, as columns and values."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from streaming.store.metadata import Metadata
 from streaming.store.transaction import Store, Stored, Transaction
 
 CHUNK_ROWS = 1_000_000
+SEARCHES_PER_BLOCK = 250_000  # Scored together. This bounds their probabilities' memory.
 USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
 NAMED_KEYS = 5
 EXPIRED, FOREIGN = SEEN + 1, SEEN + 2
@@ -54,7 +56,7 @@ class WriterConfig:
         return Store(connect(self.url, self.password, retries=0), self.progress_keys, self.epoch)
 
 
-class _Chunk(NamedTuple):
+class _Block(NamedTuple):
     keys: list[str]
     searches: Searches
     scored: ScoredQueries
@@ -74,22 +76,16 @@ class ProfileWriter:
 
     def apply(self, transaction: Transaction, chunk: pa.Table, sources: Sequence[str]) -> Counter[str]:
         """Count searches: `user`, `query`, `time`, `received` (ms), `source` (a place in `sources`) and `offset`."""
+        counts: Counter[str] = Counter()
         if not len(chunk):
-            return Counter()
-        queries = chunk["query"].cast(pa.string()).combine_chunks().dictionary_encode()
-        scored, query = self._scores.score(queries.dictionary), queries.indices.to_numpy()
-        answered = np.flatnonzero(scored.best[query] != ABSTAINED)
-        counts = Counter(abstained=len(chunk) - len(answered))
-        if not len(answered):
             return counts
-
-        grouped = self._by_user(chunk, query, answered, scored, sources)
-        rounds = np.array_split(np.arange(len(grouped.keys)), len(grouped.keys) // USERS_PER_ROUND + 1)
-        list((self._threads.map if rounds[1:] else map)(partial(self._write, transaction, grouped), rounds))
-        wins = np.bincount(scored.best[grouped.searches.query[grouped.outcomes == ADDED]])
-        names = self.config.model.categories
-        counts.update({f"categories:{names[column]}": int(wins[column]) for column in np.flatnonzero(wins)})
-        counts.update(dict(zip(OUTCOMES, np.bincount(grouped.outcomes).tolist(), strict=False)))
+        users, ids, searches = _by_user(chunk, sources)
+        queries = chunk["query"].cast(pa.string()).combine_chunks()
+        # Blocks end between users, so each user is written once, and no record's searches are split.
+        starts = np.unique(searches.row.searchsorted(searches.row[::SEARCHES_PER_BLOCK])).tolist()
+        for start, end in pairwise([*starts, len(chunk)]):
+            block = searches.where(slice(start, end))
+            counts.update(self._apply_block(transaction, users, ids, block, queries.take(block.query)))
         return counts
 
     def erase(self, transaction: Transaction, erased_at: Mapping[str, int]) -> None:
@@ -123,40 +119,41 @@ class ProfileWriter:
         self._threads.shutdown(wait=False)
         self.store.client.close()
 
-    def _by_user(
-        self, chunk: pa.Table, query: np.ndarray, answered: np.ndarray, scored: ScoredQueries, sources: Sequence[str]
-    ) -> _Chunk:
-        users = chunk["user"].combine_chunks()
-        users = (users if len(answered) == len(users) else users.take(answered)).dictionary_encode()
-        source = chunk["source"].to_numpy()[answered]
-        present, place = np.flatnonzero(np.bincount(source)), np.zeros(len(sources), np.intp)
-        ids, place[present] = np.unique([source_id(sources[one]) for one in present.tolist()], return_inverse=True)
-        # A plain sort of packed keys is several times faster than a stable argsort.
-        source_bits, row_bits = len(ids).bit_length(), len(chunk).bit_length()
-        packed = np.sort(
-            (users.indices.to_numpy().astype(np.int64) << source_bits | place[source]) << row_bits | answered
+    def _apply_block(
+        self, transaction: Transaction, users: pa.Array, sources: np.ndarray, searches: Searches, queries: pa.Array
+    ) -> dict[str, int]:
+        scored, query = self._scores.score(queries)
+        searches, answered = searches._replace(query=query), np.flatnonzero(scored.best[query] != ABSTAINED)
+        counts = {"abstained": len(query) - len(answered)}
+        if not len(answered):
+            return counts
+        searches = searches.where(answered) if counts["abstained"] else searches
+        begins = np.append(True, searches.row[1:] != searches.row[:-1])
+        keys = pc.utf8_replace_slice(users.take(searches.row[begins]), 0, 0, self.config.keys.users).to_pylist()
+        block = _Block(
+            keys, searches._replace(row=begins.cumsum() - 1), scored, sources, np.empty(len(begins), np.uint8)
         )
-        order, cell = packed & (1 << row_bits) - 1, packed >> row_bits
-        time, received, offset = (chunk[name].to_numpy()[order] for name in ("time", "received", "offset"))
-        source = cell & (1 << source_bits) - 1
-        searches = Searches(cell >> source_bits, query[order], time, received // 1000, source, offset)
-        keys = pc.utf8_replace_slice(users.dictionary, 0, 0, self.config.keys.users).to_pylist()
-        return _Chunk(keys, searches, scored, ids, np.empty(len(order), np.uint8))
+        rounds = np.array_split(np.arange(len(keys)), len(keys) // USERS_PER_ROUND + 1)
+        list((self._threads.map if rounds[1:] else map)(partial(self._write, transaction, block), rounds))
 
-    def _write(self, transaction: Transaction, chunk: _Chunk, users: np.ndarray) -> None:
+        wins, names = np.bincount(scored.best[searches.query[block.outcomes == ADDED]]), self.config.model.categories
+        counts |= {f"categories:{names[column]}": int(wins[column]) for column in np.flatnonzero(wins)}
+        return counts | dict(zip(OUTCOMES, np.bincount(block.outcomes).tolist(), strict=False))
+
+    def _write(self, transaction: Transaction, block: _Block, users: np.ndarray) -> None:
         """One round."""
-        keys = chunk.keys[users[0] : users[-1] + 1]
+        keys = block.keys[users[0] : users[-1] + 1]
         for stored in transaction.attempts(keys, may_guess=True):
             old, foreign, _ = self.decode(self._with_erasures(stored, keys), keys)
-            places, searches = chunk.searches.of(users[stored.rows])
-            new, outcomes = merge(old, searches, chunk.scored, chunk.sources, self.config.settings)
+            places, searches = block.searches.of(users[stored.rows])
+            new, outcomes = merge(old, searches, block.scored, block.sources, self.config.settings)
             expiry = self.expiry(new.received)
             outcomes[(outcomes != SEEN) & (expiry <= epoch_ms())[searches.row]] = EXPIRED
             if len(foreign):
                 outcomes[np.isin(searches.row, foreign)] = FOREIGN
             changed = np.flatnonzero(np.bincount(searches.row[outcomes < SEEN]))
             stored.replace(changed, self.encoder.encode(new, changed), expiry[changed])
-            chunk.outcomes[places] = outcomes
+            block.outcomes[places] = outcomes
 
     def _with_erasures(self, stored: Stored, keys: list[str]) -> Stored:
         """An erased user whose tombstone has expired reads as if it had not."""
@@ -165,3 +162,24 @@ class ProfileWriter:
         times = (self._erased_at.get(keys[row]) for row in stored.rows.tolist())
         pairs = zip(stored.values, times, strict=True)
         return Stored(stored.rows, [tombstone(time) if value is None and time else value for value, time in pairs])
+
+
+def _by_user(chunk: pa.Table, sources: Sequence[str]) -> tuple[pa.Array, np.ndarray, Searches]:
+    """The distinct users, the sources' sorted ids, and the searches. A search's `query` is its row in the chunk."""
+    users, source = chunk["user"].combine_chunks().dictionary_encode(), chunk["source"].to_numpy()
+    present, place = np.flatnonzero(np.bincount(source)), np.zeros(len(sources), np.int32)
+    ids, place[present] = np.unique([source_id(sources[one]) for one in present.tolist()], return_inverse=True)
+    # A plain sort of packed numbers is several times faster than a stable argsort.
+    source_bits, row_bits = len(ids).bit_length(), len(chunk).bit_length()
+    packed = users.indices.to_numpy().astype(np.int64) << source_bits | place[source]
+    packed <<= row_bits
+    packed |= np.arange(len(chunk))
+    packed.sort()
+    order, cell = packed & (1 << row_bits) - 1, packed >> row_bits
+    time, received, offset = (chunk[name].to_numpy()[order] for name in ("time", "received", "offset"))
+    received //= 1000
+    return (
+        users.dictionary,
+        ids,
+        Searches(cell >> source_bits, order, time, received, cell & (1 << source_bits) - 1, offset),
+    )

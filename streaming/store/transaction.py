@@ -151,7 +151,8 @@ class Transaction:
         if not len(places):
             return np.zeros(0, bool)
         keys, parts, written = names[stored.rows[places]].tolist(), _parts(len(places)), np.ones(len(places), bool)
-        versions = [old[-VERSION_BYTES:].decode() if (old := stored.values[at]) else "" for at in places.tolist()]
+        olds = stored.values if len(places) == len(stored.values) else [stored.values[at] for at in places.tolist()]
+        versions = [old[-VERSION_BYTES:].decode() if old else "" for old in olds]
         one_slot, start = self._store.shards[shard].one_slot, str(-VERSION_BYTES)
         shared = [str(expiries[0])] if expiries.min() == expiries.max() else None
         calls = [

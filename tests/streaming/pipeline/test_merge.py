@@ -104,7 +104,7 @@ one_search = st.tuples(st.integers(0, 3), st.integers(0, len(QUERIES) - 1), st.i
 )
 def test_any_batching_interleaving_and_replay_gives_the_plain_result(six_categories, partitions, random, scale):
     model = six_categories
-    scored = ScoreCache(model, None, sorted(model.categories)).score(pa.array(QUERIES))
+    scored, _ = ScoreCache(model, None, sorted(model.categories)).score(pa.array(QUERIES))
     assert (scored.best >= 0).all()
     logs = [
         [

@@ -14,8 +14,9 @@ def test_remembered_scores_are_the_models_through_any_number_of_fresh_starts(tmp
     queries = sorted({query for _, query, _ in some_searches(draw, 500)})
     cache = ScoreCache(model, None, ["retired", *model.categories[::-1]])
     for _ in range(50):
-        asked = draw.sample(queries, draw.randrange(1, 150))
-        scored, (probabilities, abstained) = cache.score(pa.array(asked)), model.score(asked)
+        asked = draw.choices(draw.sample(queries, 90), k=draw.randrange(1, 400))
+        (scored, rows), (probabilities, abstained) = cache.score(pa.array(asked)), model.score(asked)
         expected = np.pad(probabilities * ~abstained[:, None], [(0, 0), (0, 1)])[:, ::-1]
-        np.testing.assert_allclose(scored.probabilities.toarray(), expected, 1e-4, 1e-9)
-        assert (scored.best == np.where(abstained, ABSTAINED, probabilities.argmax(axis=1))).all()
+        np.testing.assert_allclose(scored.probabilities[rows].toarray(), expected, 1e-4, 1e-9)
+        assert scored.texts.take(rows).to_pylist() == asked
+        assert (scored.best[rows] == np.where(abstained, ABSTAINED, probabilities.argmax(axis=1))).all()
