@@ -24,19 +24,19 @@ from training.counting.tally import Counted, Tally, empty_tally, tally_counted
 from training.fitting.naive_bayes import centred
 
 ROUNDS = 10
-WARY_ROUNDS = 4  # When many texts are of no category, later rounds add nothing.
+PARTIAL_ROUNDS = 4  # When many texts are of no category, later rounds add nothing.
 SAMPLE_ROWS = 30_000
 ALL_IN_SCOPE = 0.75
 TEACHING = 0.8  # Of the texts that seem to have a category. With all of them, titles of other subjects crept in.
 SMOOTHING = 1.5
 LABELLED_WEIGHT = 2.0
 SPREAD = 3.0  # The standard deviation of a teacher's logits: soft enough for a wrong label to be revised.
-WARY_WEIGHT = 3.0
+PARTIAL_WEIGHT = 3.0  # Of what a teacher adds to the seed in those rounds.
 # Where no documents can weigh them. Chosen on labelled searches, with lists of 20 to 500 keywords a category.
 SEED_WEIGHT, UNTUNED_WEIGHT = 0.9, 1.5
 
 Texts = Callable[[Callable[[Iterable[Counted]], Any]], Any]
-"""Unlabelled term counts, wherever they are: applies a function to each share's batches and adds up the results."""
+"""The counted unlabelled texts. Calling it runs a function on each worker's batches, and adds up the results."""
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ def tally_unlabelled(texts: Texts, features: Features) -> Tally:
 
 
 def local(sample: sparse.csr_array) -> Texts:
+    """Term counts that are in this process."""
     return lambda task: task([Counted(sample, np.zeros(0), pl.Series())])
 
 
@@ -69,7 +70,7 @@ def self_train(
     texts: Texts, sample: sparse.csr_array, seed: Model, share: float, counts: Counts, axes: Axes
 ) -> np.ndarray:
     """The weights that the texts add to `seed`, which was fitted to `counts`."""
-    rounds = ROUNDS if share == 1 else WARY_ROUNDS
+    rounds = ROUNDS if share == 1 else PARTIAL_ROUNDS
     teacher = _spread(seed, sample) if share == 1 else seed
     for number in range(1, rounds + 1):
         if counts.fold is None:
@@ -81,7 +82,7 @@ def self_train(
             header = msgspec.structs.replace(seed.header, calibration=Calibration(length_power=1))
             teacher = _spread(dataclasses.replace(seed, header=header, weights=weights), sample)
         else:
-            teacher = dataclasses.replace(seed, weights=seed.weights + WARY_WEIGHT * weights)
+            teacher = dataclasses.replace(seed, weights=seed.weights + PARTIAL_WEIGHT * weights)
     return weights
 
 

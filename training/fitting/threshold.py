@@ -6,7 +6,8 @@ from interests.model.scoring import best
 from training.fitting.holdout import HeldOut, Kind
 from training.fitting.prepared import Prepared
 
-SEARCH_PRECISION = 0.85  # Against one label a search. Some of the other answers are as right as the label.
+# Against one label a search. About a quarter of such mistakes are as right as the label, which makes it 0.88.
+SEARCH_PRECISION = 0.84
 STRETCH_PRECISION = 0.8  # Lower, as a stretch cut from a document often lacks the words that earned its label.
 NOISE_ANSWERED = 0.05
 MIN_PROBES = 200
