@@ -4,6 +4,7 @@ Each source of knowledge is a table of weights, and the model is their weighted 
 mixture and returns another.
 """
 
+import itertools
 import logging
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -100,8 +101,8 @@ def base_mixture(data: Prepared, start: Start) -> Mixture:
     """Naive Bayes over all that is labelled, and the keyword lists."""
     estimators = dict(naive_bayes.VARIANTS)
     if data.lists:
-        added = [category for category in data.axes.categories if start.bias and category not in start.bias]
-        weights = data.lists.weights(data.axes, data.counts.idf, added)
+        taught = {*start.bias, *itertools.compress(data.axes.categories, data.counts.sizes * data.validated)}
+        weights = data.lists.weights(data.axes, data.counts.idf, set(data.axes.categories) - taught if taught else ())
         estimators[KEYWORDS] = lambda counts: weights[counts.rows]
     if not data.validated:
         estimators = {name: estimators[name] for name in start.mix}

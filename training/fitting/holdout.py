@@ -89,7 +89,7 @@ class Probes(NamedTuple):
         documents = folds.documents
         searches = not len(documents) or np.median(list(map(len, documents.excerpts[:PROBES]))) <= SEARCH_CHARACTERS
         sources, queries = _queries(documents.excerpts[: 0 if searches else PROBES])
-        noises = _noise(keywords or documents.excerpts.tolist())
+        noises = _noise([*documents.excerpts, *keywords])
         columns = axes.columns(documents.labels)
         return cls(
             sparse.vstack([documents.counts, axes.features.counts(queries + noises)], format="csr"),

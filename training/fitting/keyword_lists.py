@@ -23,6 +23,7 @@ LISTED = 10.0  # Being on a list counts as this much mass, against about 0.4 for
 MAX_MASS = 1_500.0  # About 550 keywords. A longer list holds most characters by chance, so it is scaled down to this.
 SURENESS = 0.75  # The least threshold is 0.75 + 0.25 / categories.
 TUNED_CATEGORIES = 26  # How many there were when these constants were chosen.
+LONG_LIST = 1_000  # Keywords. A list this long holds its own beside documents.
 MAX_BOOST = 6.0
 MARGIN = 3.5  # The log odds, against the average other category, that a keyword alone has at least.
 
@@ -45,11 +46,11 @@ class KeywordLists:
         self.frequencies = np.bincount(self.counts.indices, minlength=features.size)
         self._word_rows, self._word_buckets = terms.rows[: terms.words], buckets[: terms.words]
 
-    def weights(self, axes: Axes, model_idf: np.ndarray, added: Collection[str] = ()) -> np.ndarray:
+    def weights(self, axes: Axes, model_idf: np.ndarray, outweighed: Collection[str] = ()) -> np.ndarray:
         """Naive Bayes with smoothing 1 over the keywords' terms, raised where a keyword would not speak for itself.
 
-        Categories `added` to the starter have no example searches to help them. Their lists count for more, the shorter
-        they are: on real searches, that gives them about the recall that they have among lists alone.
+        The `outweighed` categories have only a list, where the others have documents or examples. Their lists count for
+        more, the shorter they are: on real searches, that gives them about the recall they have among lists alone.
         """
         columns, categories = axes.columns(self.labels), len(axes.categories)
         shares = (1 / np.bincount(self._word_rows)[self._word_rows]).astype(np.float32)
@@ -78,8 +79,8 @@ class KeywordLists:
         np.maximum.at(raised, (entries.col, columns[entries.row]), entries.data)
         weights += raised
         sizes = np.bincount(columns, minlength=categories)
-        for column in axes.columns(list(added)):
-            weights[:, column] *= np.clip(np.sqrt(np.median(sizes[sizes > 0]) / sizes[column].clip(1)), 1, MAX_BOOST)
+        for column in axes.columns(list(outweighed)):
+            weights[:, column] *= np.clip(np.sqrt(LONG_LIST / sizes[column].clip(1)), 1, MAX_BOOST)
         weights[0] = 0
         weights *= 1 + np.log(max(categories / TUNED_CATEGORIES, 1)) / MARGIN  # More rivals take a larger lead.
         # Other text changes the model's IDF, and must not change what a keyword is worth.

@@ -91,6 +91,14 @@ def test_documents_of_a_new_category_join_keyword_lists_and_take_nothing_from_th
     assert "萌宠" not in answers(model, [everyday + word for _, word in keywords[::25]])
 
 
+def test_a_list_joins_the_documents_of_many_categories_and_neither_loses():
+    rows, keywords = titles(CATEGORIES, 200), starter_keywords(["法律"], 300)
+    model = fit(rows, keywords).model
+    assert answers(model, [f"大家推荐{word}大全" for _, word in keywords]).count("法律") > 270
+    texts = [text for _, text in TEST]
+    assert answered(model, texts) > answered(fit(rows).model, texts) - 0.1
+
+
 def test_an_excluded_category_teaches_when_to_abstain():
     rows = titles(CATEGORIES, 100, strays=0)
     mixed = [f"{text}{word}" for text, (_, word) in zip(FOREIGN, starter_keywords(CATEGORIES, 150), strict=False)]
