@@ -107,7 +107,8 @@ class ErasureLog:
         return records
 
     def _expires(self) -> bool:
-        configs = self._brokers.configs(self.name)
+        if not (configs := self._brokers.configs(self.name)):
+            log.warning("Cannot check that %r keeps its records. Grant this user DescribeConfigs on it.", self.name)
         limited = any(configs.get(limit) != "-1" for limit in ("retention.ms", "retention.bytes"))
         return limited and "delete" in configs.get("cleanup.policy", "")
 

@@ -76,6 +76,9 @@ class Brokers:
             def network(**config: Any) -> KafkaNetClient:
                 made = KafkaNetClient(**config)
                 on_failure.callback(made.close)
+                made.cluster.config["retry_backoff_ms"] = (
+                    10  # Its 100 ms would be slept before a consumer's first fetch.
+                )
                 return made
 
             client = kind(**self.options | options, kafka_client=network)

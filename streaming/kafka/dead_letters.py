@@ -8,7 +8,7 @@ from kafka import KafkaProducer, errors
 
 FRAMING_BYTES = 128  # A batch's header, a record's lengths, and the header that marks a cut.
 TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-REFUSED = (*TOO_LARGE, errors.InvalidRecordError, errors.CorruptRecordError)
+REFUSED = (*TOO_LARGE, errors.InvalidRecordError, errors.CorruptRecordError, errors.TopicAuthorizationFailedError)
 log = logging.getLogger(__name__)
 
 

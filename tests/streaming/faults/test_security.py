@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +12,7 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePattern
 
 from interests.errors import UserError
 from interests.settings import KafkaSettings
+from streaming.erasure.log import ErasureLog
 from streaming.kafka.brokers import Brokers
 from streaming.kafka.consumer import open_consumer
 from streaming.local.broker import Broker
@@ -127,7 +128,7 @@ def flags(settings):
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
 
 
-def allow(site, user, name):
+def allow(site, user, name, but=()):
     """The permissions that docs/kafka.md lists, for the topic, prefix and group called `name`."""
     granted = {
         ("TOPIC", name, "LITERAL"): "READ DESCRIBE DESCRIBE_CONFIGS",
@@ -141,9 +142,26 @@ def allow(site, user, name):
         for (kind, resource_name, match), operations in granted.items()
         for resource in [ResourcePattern(ResourceType[kind], resource_name, ACLResourcePatternType[match])]
         for operation in operations.split()
+        if operation not in but
     ]
     with KafkaAdminClient(bootstrap_servers=site.broker.address) as admin:
         assert not admin.create_acls(acls)["failed"]
+
+
+@pytest.mark.parametrize("may_see_configs", [True, False])
+def test_a_missing_permission_is_named_and_never_waited_for(site, caplog, may_see_configs):
+    name = f"limited{may_see_configs}"
+    for topic in (name, f"{name}-erased-users", f"{name}-dead"):
+        site.broker.create_topic(topic, 1)
+    with closing(Brokers(KafkaSettings(kafka=site.broker.address))) as everything:
+        everything.configure(f"{name}-erased-users", {"retention.ms": "1000"})
+    allow(site, name, name, but=["WRITE", *([] if may_see_configs else ["DESCRIBE_CONFIGS"])])
+    with with_kerberos(site, kafka_user=f"{name}@{REALM}", kafka_keytab=site.kdc.add(f"{name}@{REALM}")) as brokers:
+        assert brokers.write_dead_letters(f"{name}-dead", [{"value": b"bad"}]) == 1
+        brokers.check_not_compacted([name])
+        with pytest.raises(UserError, match="Set its cleanup") if may_see_configs else nullcontext():
+            ErasureLog.create(brokers, name).check_durable()
+    assert caplog.text.count("Grant this user DescribeConfigs") == (0 if may_see_configs else 2)
 
 
 @pytest.mark.slow
