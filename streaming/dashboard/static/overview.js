@@ -4,6 +4,7 @@ import { SILENCE_MS, bars, timeline } from "./charts.js";
 import { ask, element, fill, say, whole } from "./page.js";
 
 const MIX_ROWS = 25;
+const START_MS = 30_000; // A stream is silent while Spark starts.
 const sum = (counts) => counts.reduce((total, [, count]) => total + count, 0);
 const largestFirst = (counts = {}) => Object.entries(counts).filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
 
@@ -25,7 +26,8 @@ export async function refreshOverview() {
 function stateOf({ status, heard_at, problem }, now) {
   if (problem) return "unknown";
   if (!status) return "no stream yet";
-  return status.state === "stopped" || now - heard_at < SILENCE_MS ? status.state : "not responding";
+  const allowed = { stopped: Infinity, starting: START_MS }[status.state] ?? SILENCE_MS;
+  return now - heard_at < allowed ? status.state : "not responding";
 }
 
 function age(milliseconds) {

@@ -53,6 +53,7 @@ async function tryQuery() {
   try {
     const { answer } = await ask("classify", request);
     if (attempt === mine) show(verdictOf(answer), answer);
+    if (attempt === mine && canSend) say("delivery", "Sending…");
     const delivery = canSend ? await deliver(request, answer).catch((error) => error.message) : "";
     if (attempt === mine) say("delivery", delivery);
   } catch (error) {
