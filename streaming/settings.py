@@ -9,7 +9,6 @@ from interests.settings import KafkaSettings, RedisSettings
 from streaming.events.settings import EventSettings
 from streaming.pipeline.settings import ProfileSettings
 
-NewTopic = Literal["continue", "count"]
 _SPLITS = "it splits a partition between tasks, so searches could be applied out of order and dropped"
 _POSITION = "the job resumes where Redis stands"
 # Options of Spark's Kafka source, in lower case and by how they begin.
@@ -46,7 +45,7 @@ class StreamSettings:
     """What reads Kafka: Spark, or a Python process for each core of this machine, which needs no Java."""
     accept_loss: bool = False
     """Go on although some searches or erasures can no longer be read."""
-    new_topic: NewTopic | None = None
+    new_topic: Literal["continue", "count"] | None = None
     """For a topic that replaces one already read: `continue` after the records counted so far, or `count` them all."""
     dead_letter_topic: str | None = None
     """An existing topic that gets each rejected record, with its reason in a header."""

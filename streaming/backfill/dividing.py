@@ -8,8 +8,10 @@ import numpy as np
 from streaming.backfill.summary import NEWEST_KEPT, LogSummary
 from streaming.store.cutoff import HOUR_MS, Cutoff, Hour, stray
 
-SPARSER = 50
-"""A file's last searches are strays if they lie this many times further apart than those before them."""
+SPARSER = 4
+"""A file's last searches are strays if they lie this many times further apart than those before them.
+Taking an ordinary search for a stray does little harm: it still counts once.
+"""
 FEW_STREAMED = 100
 
 
@@ -36,8 +38,8 @@ def divide(
 
 
 def _strays(times: np.ndarray) -> int:
-    """How many of these falling times, at most a fifth, stand far apart from the rest."""
-    for count in range(len(times) // 5, 0, -1):
+    """How many of these falling times, about a fifth at most, stand far apart from the rest."""
+    for count in range((len(times) + 2) // 5, 0, -1):
         half = (len(times) - count) // 2
         usual_gap = (times[count] - times[count + half] + 1000) / half
         gap, mean_gap = times[count - 1] - times[count], (times[0] - times[count]) / count
@@ -47,14 +49,14 @@ def _strays(times: np.ndarray) -> int:
 
 
 def _early_strays(streamed: Sequence[Hour], in_files: Counter[int]) -> int:
-    """How many of the stream's first hours are strays: a few searches, where the files have ten times as many."""
+    """How many of the stream's first hours are strays: a few searches, where the files have none or far more."""
     hours, rows = np.array(sorted(in_files.items()), np.int64).reshape(-1, 2).T
     most, so_far, strays = max(FEW_STREAMED, sum(hour.searches for hour in streamed) // 100), 0, 0
     for number, hour in enumerate(streamed):
         if (so_far := so_far + hour.searches) > most:
             break
         until = streamed[number + 1].first // HOUR_MS if number + 1 < len(streamed) else np.inf
-        # Only the files' searches after this hour speak against it.
-        if rows[(hours > hour.last // HOUR_MS) & (hours <= until)].sum() >= 10 * so_far:
+        shared = np.isin(hours, [one.first // HOUR_MS for one in streamed[: number + 1]]).any()
+        if rows[(hours >= hour.first // HOUR_MS) & (hours <= until)].sum() >= (10 * so_far if shared else 1):
             strays = number + 1
     return strays

@@ -76,6 +76,8 @@ class Backfill:
             log.warning(
                 "%s rows are too old to leave a profile: their users' last search is past --ttl.", f"{expired:,}"
             )
+        if late := counts["noted:after_cutoff"]:
+            log.warning("%s rows are past the cutoff, so they count only if Kafka has them too.", f"{late:,}")
         if foreign := counts["noted:foreign_key"]:
             log.warning("%s rows are not counted, as their users' keys hold something else.", f"{foreign:,}")
         return counts

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from interests.errors import UserError
 from streaming.driver.checkpoint import Checkpoint, Entries
-from streaming.driver.new_topics import starts_in_new_topics
 from streaming.kafka.brokers import Brokers, Partition
-from streaming.settings import StreamSettings
 from streaming.store.progress import EPOCH, Progress
 
 log = logging.getLogger(__name__)
@@ -66,16 +64,16 @@ def recover(
     brokers: Brokers,
     partitions: list[Partition],
     erasure_partitions: list[Partition],
-    settings: StreamSettings,
+    accept_loss: bool,
+    floors: dict[str, int],
 ) -> tuple[dict[str, int], list[str]]:
-    """Store where each source resumes. Returns those offsets, and the progress keys that hold them."""
+    """Store where each source resumes, and the `floors` too. Returns those offsets, and the progress keys that hold them."""
     entries = checkpoint.entries
     earliest, latest = brokers.earliest(partitions + erasure_partitions), brokers.latest(partitions)
-    entries.origin |= starts_in_new_topics(progress, brokers, partitions, settings.new_topic)
     plan = resumption(partitions, progress.applied, entries, earliest, latest)
     if plan.losses:
         missing = f"The profiles lack searches that cannot be read again: {'; '.join(plan.losses)}."
-        if not settings.accept_loss:
+        if not accept_loss:
             raise UserError(f"{missing} To go on without them, start once with --accept-loss.")
         log.warning("%s Going on without them.", missing)
     if plan.replays:
@@ -88,7 +86,7 @@ def recover(
     checkpoint.save()
     truncated = {source: end for source, end in latest.items() if (progress.applied(source) or 0) > end}
     epoch = {EPOCH: progress.epoch} if progress.epoch else {}
-    return start, progress.settle(start | plan.written_off | epoch, truncated)
+    return start, progress.settle(start | plan.written_off | epoch | floors, truncated)
 
 
 def unfinished_work(metadata: Mapping[str, str], epoch: int) -> str:

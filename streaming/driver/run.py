@@ -15,9 +15,11 @@ from streaming.driver.sweep import sweep
 from streaming.engines.interface import Engine
 from streaming.erasure.erasures import Erasures
 from streaming.kafka.brokers import Brokers
+from streaming.pipeline.copies import CopyGuard
 from streaming.pipeline.worker import Plan
 from streaming.pipeline.writer import ProfileWriter, WriterConfig
 from streaming.settings import StreamSettings
+from streaming.store.cutoff import StoredCutoff
 from streaming.store.metadata import Metadata
 from streaming.store.preflight import check_eviction
 from streaming.store.progress import Progress
@@ -101,13 +103,16 @@ def open_run(
     half_life = timedelta(milliseconds=metadata.open(settings.profile_settings.half_life_ms, copy))
     metadata.put("kafka", settings.kafka_settings.kafka)
     erasures = Erasures.open(client, erasure_keys, brokers, settings.topics, copy, settings.accept_loss)
-    reached, progress_keys = recover(progress, checkpoint, brokers, partitions, erasures.partitions, settings)
+    copies = CopyGuard.of(progress, StoredCutoff(client, keys), partitions, settings.new_topic)
+    reached, progress_keys = recover(
+        progress, checkpoint, brokers, partitions, erasures.partitions, settings.accept_loss, copies.progress()
+    )
     lists = metadata.category_lists(model.categories, model.excluded)
     profiles = replace(settings.profile_settings, half_life=half_life)
     config = WriterConfig(
         model, lists, profiles, redis.redis, redis.password, keys, progress_keys, progress.epoch, erasures.times()
     )
-    plan = Plan(config, settings.event_settings, brokers, partitions, settings.dead_letter_topic)
+    plan = Plan(config, settings.event_settings, brokers, partitions, settings.dead_letter_topic, copies)
     run = Run(plan, erasures, reached, checkpoint, meter)
     run.check()  # Erasures are back in place before any search is replayed.
     return run

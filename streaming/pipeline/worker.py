@@ -17,6 +17,7 @@ from interests.profiles.profile import epoch_ms
 from streaming.events.parser import MAX_USER_BYTES, REJECT_REASONS, EventParser, EventSettings
 from streaming.events.times import record_times_ms
 from streaming.kafka.brokers import KAFKA_ERRORS, Brokers, MissingTopicError, Partition
+from streaming.pipeline.copies import CopyGuard
 from streaming.pipeline.writer import CHUNK_ROWS, ProfileWriter, WriterConfig
 from streaming.store.cutoff import StoredCutoff
 from streaming.store.progress import NEWEST
@@ -37,6 +38,7 @@ class Plan:
     brokers: Brokers
     partitions: list[Partition]
     dead_letter_topic: str | None
+    copies: CopyGuard = field(default_factory=CopyGuard)
 
 
 @dataclass
@@ -123,6 +125,10 @@ class Worker:
             "offset": offsets[record],
         }
         searches = pa.record_batch({name: found[name] for name in ("user", "query", "time")} | columns)
+        self.plan.copies.check(partition, received, found["time"].to_numpy())
+        if (copied_until := self.plan.copies.copied_until.get(partition.source, 0)) >= received.min():
+            searches = searches.filter(received[record] > copied_until)
+            counts["noted:replayed_or_erased"] += len(found) - len(searches)
         chunk.parts.append(searches)
         chunk.rows, chunk.size = chunk.rows + len(searches), chunk.size + searches.get_total_buffer_size()
         chunk.first.setdefault(partition, int(offsets[0]))

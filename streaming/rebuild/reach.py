@@ -59,10 +59,13 @@ def losses(
         # Two searches of each hour stand for all of it.
         known = [search for hour in streamed for search in (hour.first_received, hour.last_received)]
         times = [time for received, time in known if received < deleted.until]
-        if "oldest" in metadata:  # Format 1 kept only the stream's start.
+        hours = {hour for summary in summaries for hour in summary.hours}
+        if "oldest" in metadata:  # Format 1 kept only the stream's start, so the logs must reach from there to Kafka.
             end = min(deleted.until, streamed[0].first if streamed else deleted.until)
-            times += [int(metadata["oldest"]), *[int(end) - HOUR_MS] * (end < float("inf"))]
-        if (missing := [time for time in times if not in_logs(time)]) or not spans:
+            times.append(int(metadata["oldest"]))
+            if end < float("inf") and not any(last >= end - HOUR_MS for _, last in spans):
+                times.append(int(end) - HOUR_MS)
+        if (missing := [time for time in times if not (in_logs(time) and time // HOUR_MS in hours)]) or not spans:
             when = f", with searches from {_shown(min(missing))} to {_shown(max(missing))}" if missing else ""
             found.append(f"what Kafka has deleted ({'; '.join(deleted.ranges)}){when}")
     return found

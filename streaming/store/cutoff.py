@@ -21,12 +21,12 @@ class Cutoff(NamedTuple):
 
     time: int = 0
     strays: tuple[tuple[int, int], ...] = ()
-    """The few later searches that files count too, each as its time and a hash of its user."""
+    """The few later searches that files count too, each as its epoch second and a hash of its user."""
 
     def in_files(self, users: pa.ChunkedArray, times: np.ndarray) -> np.ndarray:
         chosen = times < self.time
         if self.strays:
-            strays, rows = set(self.strays), np.flatnonzero(np.isin(times, [time for time, _ in self.strays]))
+            strays, rows = set(self.strays), np.flatnonzero(np.isin(times // 1000, [time for time, _ in self.strays]))
             pairs = zip(times[rows].tolist(), users.take(rows).to_pylist(), strict=True)
             chosen[rows] |= np.array([stray(*pair) in strays for pair in pairs], bool)
         return chosen
@@ -44,7 +44,7 @@ class Hour(NamedTuple):
 
 
 def stray(time: int, user: str) -> tuple[int, int]:
-    return time, crc32(user.encode())
+    return time // 1000, crc32(user.encode())
 
 
 def hours_of(times: np.ndarray, received: np.ndarray) -> list[Hour]:

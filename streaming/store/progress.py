@@ -20,6 +20,8 @@ EPOCH = "epoch"
 """The id of the last rebuild."""
 NEWEST = "newest@"
 """Before a source's name: the timestamp of its newest record so far."""
+COPIED_UNTIL = "copied-until@"
+"""Before a source's name: the timestamp up to which its records were counted from another topic."""
 ERASURE_LOGS = ("-erased-users", "-erasures")
 """How the name of an erasure log ends, now and in format 1. Their offsets are kept here too."""
 
@@ -89,7 +91,7 @@ class Progress:
 def holds_searches(source: str) -> bool:
     """Whether it is a partition of a search topic, as `TOPIC/ID/NUMBER`."""
     topic, *rest = source.split("/")
-    return len(rest) == 2 and not topic.startswith(NEWEST) and not topic.endswith(ERASURE_LOGS)
+    return len(rest) == 2 and "@" not in topic and not topic.endswith(ERASURE_LOGS)
 
 
 def record_slots(progress_keys: Sequence[str], shards: Sequence[Shard]) -> None:

@@ -54,10 +54,10 @@ def test_a_backfill_after_the_stream_stops_where_it_began_and_leaves_the_erased_
 
 
 @ON_PYTHON
-@pytest.mark.parametrize("stray_days_ago", [-1 / 24, 0.01], ids=["ahead", "late"])
-def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days_ago):
+@pytest.mark.parametrize(("stray_days_ago", "days"), [(-1 / 24, 1), (0.01, 60)], ids=["ahead", "late"])
+def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days_ago, days):
     history, stray = (
-        some_searches(scenario.random, 100, start=days_ago(9), days=1),
+        some_searches(scenario.random, 100, start=days_ago(8 + days), days=days),
         ("stray", "火锅", days_ago(stray_days_ago)),
     )
     assert run(*scenario.backfill_arguments(scenario.log_file("log.csv", [*history, stray]))).returncode == 0
@@ -69,11 +69,11 @@ def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days
 
 
 @ON_PYTHON
-@pytest.mark.parametrize("others", [0, 300])
-def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, others):
+@pytest.mark.parametrize(("others", "rows"), [(0, 3), (300, 100)])
+def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, others, rows):
     scenario.produce([("stray", "火锅", 10**12), *some_searches(scenario.random, others, start=days_ago(2), days=1)])
     scenario.drain()
-    scenario.sent += some_searches(scenario.random, 100, start=days_ago(9), days=5)
+    scenario.sent += some_searches(scenario.random, rows, start=days_ago(9), days=5)
     assert run(*scenario.backfill_arguments(scenario.log_file("log.csv", scenario.sent))).returncode == 0
     scenario.check("a streamed search dated 2001, then a backfill" if others else None)
 

@@ -54,10 +54,26 @@ def test_a_copy_of_the_topic_stops_the_job_which_can_go_on_from_the_same_point(s
                 producer.send(topic, **record)
     scenario.drain()
     refused = run("stream", *scenario.arguments(topic=copy))
-    assert (refused.returncode, "100 of its records" in refused.stderr) == (2, True), refused.stderr
+    assert (refused.returncode, "--new-topic continue" in refused.stderr) == (2, True), refused.stderr
     scenario.drain(topic=copy, new_topic="continue")
     scenario.drain(topic=copy)
     scenario.check("the same records under a new topic id", expected_profiles(scenario.model, searches))
+
+
+@ON_PYTHON
+@pytest.mark.parametrize("timestamp", [days_ago(1), None], ids=["mirrored", "sent again"])
+def test_a_copy_that_arrives_after_the_job_has_seen_the_new_topic_stops_it_too(scenario, timestamp):
+    scenario.sent += some_searches(scenario.random, 100)
+    send(scenario, map(as_json, scenario.sent), timestamp_ms=timestamp)
+    job = scenario.start()
+    scenario.settle()
+    scenario.admin.delete_topics([scenario.name])
+    eventually(lambda: scenario.kafka.create_topic(scenario.name) is None)
+    job.says("resuming from Redis")
+    scenario.settle()
+    send(scenario, map(as_json, scenario.sent), timestamp_ms=timestamp)
+    assert job.ends() == 2 and "is new to these profiles" in job.last_words(1)
+    scenario.check()
 
 
 @ON_PYTHON

@@ -94,7 +94,9 @@ def test_a_rebuild_says_what_it_would_lose_and_takes_it_from_logs_or_goes_on_whe
     scenario.drain()
     before = scenario.stored()
 
-    half = scenario.log_file("half.csv", [search for search in deleted if search[2] < days_ago(25)])
+    half = scenario.log_file(
+        "half.csv", [search for search in deleted if search[2] < days_ago(25)] + [("stray", "火锅", days_ago(0))]
+    )
     for files, named in [([], "old.csv"), ([old], "what Kafka has deleted"), ([old, half], "what Kafka has deleted")]:
         refused = scenario.rebuild(*files)
         assert refused.ends() == 2 and named in refused.output and "--accept-loss" in refused.output

@@ -33,8 +33,8 @@ def test_the_stream_and_a_backfill_each_see_what_the_other_did_meanwhile(prefix,
     assert not backfill.move(Cutoff(900), token)
     hours, token = backfill.streamed()
     assert hours == [Hour(2, 300, 400, (8999, 400), (9000, 300)), Hour(1, HOUR_MS, HOUR_MS, *[(8998, HOUR_MS)] * 2)]
-    assert backfill.move(Cutoff(300, (stray(500, "u"), stray(600, "another"))), token)
-    assert stream(worker, 299, 300, 500, 600) == [True, False, True, False]
+    assert backfill.move(Cutoff(300, (stray(5000, "u"), stray(6000, "another"))), token)
+    assert stream(worker, 299, 300, 5001, 6000) == [True, False, True, False]
 
 
 def test_lost_metadata_stops_writers_until_it_is_put_back(prefix, metadata):

@@ -1,0 +1,69 @@
+"""A topic that takes the place of one already read may be its copy, as after MirrorMaker, and would count twice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+
+from interests.errors import UserError
+from streaming.kafka.brokers import Partition
+from streaming.store.cutoff import StoredCutoff
+from streaming.store.progress import COPIED_UNTIL, NEWEST, Progress, holds_searches
+
+
+@dataclass
+class CopyGuard:
+    copied_until: dict[str, int] = field(default_factory=dict)
+    """For each source that the user has ruled on: its records up to this timestamp are counted already."""
+    doubtful: dict[str, int] = field(default_factory=dict)
+    """For each other source of such a topic, until its first record: the newest timestamp counted before it."""
+    known_times: Sequence[int] = ()
+    """The exact times of some searches that are counted already."""
+
+    @classmethod
+    def of(
+        cls, progress: Progress, cutoff: StoredCutoff, partitions: list[Partition], choice: str | None
+    ) -> "CopyGuard":
+        """`choice` is that of --new-topic."""
+        ruled = {p.source: time for p in partitions if (time := progress.applied(COPIED_UNTIL + p.source))}
+        untouched = [p for p in partitions if not progress.applied(p.source) and p.source not in ruled]
+        current = {partition.topic_id for partition in partitions}
+        newest: dict[int, int] = {}  # By partition number, among the topics that are no longer read.
+        for source in filter(holds_searches, progress.sources):
+            _, topic_id, number = source.split("/")
+            if topic_id not in current and progress.applied(source):
+                time = progress.applied(NEWEST + source) or progress.last_heartbeat()  # Format 1 kept no such time.
+                newest[int(number)] = max(time, newest.get(int(number), 0))
+        if not (untouched and newest):
+            return cls(ruled)
+        # A copy keeps each record in its partition.
+        times = {partition.source: newest.get(partition.number, max(newest.values())) for partition in untouched}
+        if choice:
+            return cls(ruled | (times if choice == "continue" else dict.fromkeys(times, 1)))
+        if any(progress.applied(partition.source) for partition in partitions):  # So it was not sent again.
+            return cls(ruled, times)
+        return cls(ruled, times, [time for hour in cutoff.streamed()[0] for time in (hour.first, hour.last)])
+
+    def progress(self) -> dict[str, int]:
+        """The rulings, as they are stored. If Redis loses them, it has also lost the searches that they leave out."""
+        return {COPIED_UNTIL + source: time for source, time in self.copied_until.items()}
+
+    def check(self, partition: Partition, received: np.ndarray, times: np.ndarray) -> None:
+        """Call it with each partition's records, in order: their timestamps, and their searches' own times."""
+        if (newest := self.doubtful.get(partition.source)) is None:
+            return
+        start = f"The topic {partition.topic!r} is new to these profiles, but holds"
+        other = "If it holds other searches, start once with --new-topic count."
+        if received[0] <= newest:
+            raise UserError(
+                f"{start} records no later than those counted, up to "
+                f"{datetime.fromtimestamp(newest / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC. If it is a copy of the topic "
+                f"read before, start once with --new-topic continue, to go on from there. {other}"
+            )
+        if np.isin(times, self.known_times).any():
+            raise UserError(
+                f"{start} searches with the very times of some that are counted. If they were sent again, count "
+                f"this topic alone with `interests rebuild --accept-loss`. {other}"
+            )
+        del self.doubtful[partition.source]
