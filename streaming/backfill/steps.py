@@ -4,7 +4,7 @@ import logging
 import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from streaming.backfill.summary import LogSummary, summarise
 from streaming.driver.meter import describe
 from streaming.events.search_log import SearchLog, check_bad_rows
 from streaming.events.settings import EventSettings
-from streaming.pipeline.writer import WriterConfig
+from streaming.pipeline.writer import ProfileWriter, WriterConfig
 from streaming.store.cutoff import Cutoff, Hour, StoredCutoff
 from streaming.store.metadata import Metadata
 
@@ -65,6 +65,9 @@ class Backfill:
         distinct = {summary.digest: (one, summary) for one, summary in zip(self._logs, summaries, strict=True)}
         chosen = [(distinct[digest][0], sources.index(load)) for digest, load in assigned.items()]
         counts = sum((summary.counts for _, summary in distinct.values()), Counter[str]())
+        with closing(ProfileWriter(config)) as writer:  # A prefix with no stream has nothing else to erase its users.
+            writer.erase(transaction := writer.store.begin(), config.erased_at)
+            transaction.commit({})
         fold = Fold(config, self._events, chosen, sources, *divided)
         if chosen and self._spark:
             from streaming.backfill.on_spark import fold_on_spark

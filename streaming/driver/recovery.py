@@ -67,7 +67,7 @@ def recover(
     accept_loss: bool,
     floors: dict[str, int],
 ) -> tuple[dict[str, int], list[str]]:
-    """Store where each source resumes, and the `floors` too. Returns those offsets, and the progress keys that hold them."""
+    """Store where each source resumes, and the `floors`. Returns those offsets, and the progress keys."""
     entries = checkpoint.entries
     earliest, latest = brokers.earliest(partitions + erasure_partitions), brokers.latest(partitions)
     plan = resumption(partitions, progress.applied, entries, earliest, latest)
@@ -76,6 +76,8 @@ def recover(
         if not accept_loss:
             raise UserError(f"{missing} To go on without them, start once with --accept-loss.")
         log.warning("%s Going on without them.", missing)
+    if not entries.origin and not progress.sources and any(plan.start.values()):
+        log.warning("This is a first start, and Kafka has already deleted older records. They are in no profile.")
     if plan.replays:
         again = " Run the backfill again too." if "cutoff" in entries.metadata else ""
         log.warning("Redis has lost data. Replaying %s.%s", "; ".join(plan.replays), again)

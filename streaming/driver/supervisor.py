@@ -59,6 +59,9 @@ class Supervisor:
             progress = Progress(client, self._keys)
             starts = {partition.source: progress.applied(partition.source) or 0 for partition in partitions}
             check_sample(self.brokers, partitions, starts, settings.event_settings)
+            for topic in settings.topics:
+                if self.brokers.configs(topic).get("unclean.leader.election.enable") == "true":
+                    log.warning("The topic %r allows unclean leader election, which can lose searches unseen.", topic)
             run = self._open_run()
         # These flags answer for what was found at this start, and for nothing that happens later.
         self._settings = replace(self._settings, accept_loss=False, new_topic=None)

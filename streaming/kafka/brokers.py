@@ -164,12 +164,6 @@ class Brokers:
         """The high watermark, which is past the records that wait behind an open transaction."""
         return self._offsets(partitions, OffsetSpec.LATEST, IsolationLevel.READ_UNCOMMITTED)
 
-    def offsets_after(self, partitions: list[Partition], time_ms: int) -> dict[str, int]:
-        """The first record whose timestamp is later than `time_ms`, or `latest` where there is none."""
-        ends = self.latest(partitions)  # Asked first, so that a record that arrives in between is not skipped.
-        found = self._offsets(partitions, max(time_ms + 1, 0))
-        return {source: offset if offset >= 0 else ends[source] for source, offset in found.items()}
-
     def read(self, partition: Partition, start: int, end: int) -> Iterator[Any]:
         """The committed records from `start` to before `end`."""
         consumer = self._consumer

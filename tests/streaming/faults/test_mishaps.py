@@ -84,6 +84,15 @@ def test_a_compacted_topic_is_refused(scenario, run):
     assert (refused.returncode, "is compacted" in refused.stderr) == (2, True)
 
 
+@ON_PYTHON
+def test_losses_that_the_job_cannot_see_are_warned_of_at_the_start(scenario):
+    scenario.brokers.configure(scenario.name, {"unclean.leader.election.enable": "true"})
+    scenario.produce(50)
+    scenario.trim()
+    output = scenario.drain().output
+    assert "unclean leader election" in output and "already deleted older records" in output
+
+
 def test_eviction_turned_on_while_the_job_runs_stops_it(own):
     own.produce(100)
     job = own.start()

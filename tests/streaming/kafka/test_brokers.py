@@ -45,10 +45,9 @@ def test_a_compacted_topic_is_refused(brokers, new_topic, policy):
         brokers.check_not_compacted([plain, compacted])
 
 
-def test_the_log_end_is_past_an_open_transaction_and_times_find_offsets(brokers, new_topic):
+def test_the_log_end_is_past_an_open_transaction(brokers, new_topic):
     [one] = partitions = new_topic()
     brokers.write(one.topic, [{"value": b"", "timestamp_ms": time} for time in (10, 20, 20, 30)])
-    assert [brokers.offsets_after(partitions, time)[one.source] for time in (0, 10, 20, 30)] == [0, 1, 3, 4]
     with brokers.client(KafkaProducer, transactional_id=one.topic) as producer:
         producer.init_transactions()
         producer.begin_transaction()
