@@ -8,6 +8,7 @@ from interests.profiles.profile import epoch_ms
 from streaming.driver.meter import Meter
 from streaming.driver.metrics import serve_metrics
 from streaming.local.server import HOST, free_port
+from streaming.settings import StreamSettings
 from tests.deploy.prometheus import DEPLOY, Prometheus
 from tests.streaming.scenario import eventually
 
@@ -19,7 +20,7 @@ USUAL_MIX = 1 / np.arange(3, 28)
 
 
 def test_each_alert_is_raised_by_its_trouble_and_none_by_a_healthy_job(tmp_path):
-    meter, target = Meter(), f"{HOST}:{free_port()}"
+    meter, target = Meter(StreamSettings(model="model", checkpoint="checkpoint")), f"{HOST}:{free_port()}"
     status = meter.status
     groups = yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"]
     others = {rule.get("alert") for group in groups for rule in group["rules"]} - {None, "InterestsDown"}
