@@ -1,1 +1,1 @@
-"""The bundled keyword lists and example searches, and the settings tuned for them. May import `fitting`."""
+"""Model-labelled keywords and example searches of 25 categories, and settings tuned for them. May import `fitting`."""

@@ -26,7 +26,7 @@ def keywords() -> list[tuple[str, str]]:
 @functools.cache
 def searches() -> list[tuple[str, str]]:
     """(category, search)"""
-    return _lines("written") + _lines("searches")
+    return _lines("searches")
 
 
 def start() -> Start:
