@@ -11,6 +11,7 @@ class Keys:
         if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,100}(:rebuild-\d+)?", prefix):
             raise UserError(f"The prefix {prefix!r} must be 1 to 100 letters, digits or any of _ . : -")
         self.prefix = prefix
+        self.is_rebuild = bool(re.search(r":rebuild-\d+$", prefix))
         self.users = f"{prefix}:user:"
         self.metadata = f"{prefix}:catalog"
         self.hours = f"{prefix}:hours:{{{self.metadata}}}"  # The hash tag puts it in the metadata's Cluster slot.

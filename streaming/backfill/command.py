@@ -79,7 +79,7 @@ def backfill(
             summaries = job.summarise(skip_bad_rows)
             erased_at = _erased(redis, keys, connection, topic_names(topic) if topic else [])
             assigned = loads.assign(summaries, metadata, accept_overlap)
-            divided = move_cutoff(redis, keys, summaries, round(cutoff.timestamp() * 1000) if cutoff else None)
+            divided = move_cutoff(redis, keys, summaries, round(cutoff.timestamp() * 1000) if cutoff else None, keys)
             lists = metadata.category_lists(scorer.categories, scorer.excluded)
             progress_keys = Progress(redis, keys).settle({}, {})
             places = store.redis, store.password, keys, progress_keys

@@ -16,11 +16,11 @@ FEW_STREAMED = 100
 
 
 def divide(
-    summaries: Sequence[LogSummary], streamed: Sequence[Hour], before: Cutoff, chosen: int | None, oldest: int | None
+    summaries: Sequence[LogSummary], streamed: Sequence[Hour], before: Cutoff, chosen: int | None, oldest: int
 ) -> tuple[Cutoff, list[int]]:
     """The new cutoff, and the times before it that the stream has counted nevertheless.
 
-    The cutoff never falls, and never passes the stream's start. `oldest` is that start as format 1 kept it.
+    The cutoff never falls, and never passes the stream's start. `oldest` is that start as format 1 kept it, or 0.
     """
     newest = sorted(search for summary in summaries for search in summary.newest)[-NEWEST_KEPT:]
     if chosen is None:
@@ -30,8 +30,8 @@ def divide(
         wanted, strays = chosen, []
     early = _early_strays(streamed, sum((summary.hours for summary in summaries), Counter()))
     starts = [hour.first for hour in streamed[early : early + 1]] + ([oldest] if oldest else [])
-    if starts:  # Up to its start, the stream has shown that it has nothing that a stray could hide.
-        wanted, strays = min(max([wanted, *(time + 1 for time, _ in strays)]), *starts), []
+    if starts:
+        wanted, strays = min(wanted, *starts), [search for search in strays if search[0] < min(starts)]
     kept = {*before.strays, *(stray(*search) for search in strays)}
     taken = [time for hour in streamed[:early] for time in (hour.first, hour.last)]
     return Cutoff(max(wanted, before.time), tuple(sorted(kept))), taken

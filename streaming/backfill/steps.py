@@ -22,7 +22,7 @@ from streaming.driver.meter import describe
 from streaming.events.search_log import SearchLog, check_bad_rows
 from streaming.events.settings import EventSettings
 from streaming.pipeline.writer import ProfileWriter, WriterConfig
-from streaming.store.cutoff import Cutoff, Hour, StoredCutoff
+from streaming.store.cutoff import Cutoff, StoredCutoff
 from streaming.store.metadata import Metadata
 
 log = logging.getLogger(__name__)
@@ -100,15 +100,15 @@ def open_backfill(logs: Sequence[SearchLog], events: EventSettings, engine: Engi
 
 
 def move_cutoff(
-    client: Any, keys: Keys, summaries: list[LogSummary], wanted: int | None, streamed_elsewhere: Sequence[Hour] = ()
+    client: Any, keys: Keys, summaries: list[LogSummary], wanted: int | None, streamed_under: Keys
 ) -> tuple[Cutoff, list[int]]:
-    """Store the cutoff that `divide` chooses. The stream may be counting meanwhile."""
+    """Store the cutoff that `divide` chooses from what was streamed under some prefix. The stream may be counting."""
     stored = StoredCutoff(client, keys)
     while True:
-        (streamed, token), oldest = stored.streamed(), Metadata(client, keys).read().get("oldest")
-        divided = divide(
-            summaries, streamed or streamed_elsewhere, stored.read(), wanted, int(oldest) if oldest else None
-        )
+        _, token = stored.streamed()
+        streamed, _ = StoredCutoff(client, streamed_under).streamed()
+        oldest = int(Metadata(client, streamed_under).read().get("oldest", 0))
+        divided = divide(summaries, streamed, stored.read(), wanted, oldest)
         if stored.move(divided[0], token):
             return divided
 

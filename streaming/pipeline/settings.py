@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
 from interests.errors import UserError
 
@@ -14,7 +15,7 @@ class ProfileSettings:
     """The event time in which a search loses half its weight, such as 7d or 12h. Only `rebuild` can change it."""
     ttl: timedelta = timedelta(days=90)
     """How long a profile lives after Kafka received the user's newest search."""
-    repeat_window: timedelta = timedelta(minutes=5)
+    repeat_window: timedelta | Literal[0] = timedelta(minutes=5)
     """A search that repeats or extends the user's previous one within this time is not counted; 0 counts all."""
     top: int = 5
     """The most categories in a profile's top."""
@@ -28,7 +29,7 @@ class ProfileSettings:
     def __post_init__(self) -> None:
         if min(self.half_life, self.ttl) < timedelta(seconds=1):
             raise UserError("--half-life and --ttl must be a second or more.")
-        if self.repeat_window < timedelta(0):
+        if self.repeat_seconds < 0:
             raise UserError("--repeat-window must be 0 or more.")
         if self.top < 1:
             raise UserError("--top must be 1 or more.")
@@ -45,4 +46,4 @@ class ProfileSettings:
 
     @property
     def repeat_seconds(self) -> float:
-        return self.repeat_window.total_seconds()
+        return self.repeat_window.total_seconds() if self.repeat_window else 0

@@ -32,6 +32,7 @@ CHUNK_ROWS = 1_000_000
 SEARCHES_PER_BLOCK = 250_000  # Scored together. This bounds their probabilities' memory.
 USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
 NAMED_KEYS = 5
+REBUILD_TTL_MS = 7 * 86_400_000
 EXPIRED, FOREIGN = SEEN + 1, SEEN + 2
 OUTCOMES = ("counted", "noted:repeat", "noted:replayed_or_erased", "noted:expired", "noted:foreign_key")
 
@@ -112,6 +113,8 @@ class ProfileWriter:
     def expiry(self, received: np.ndarray) -> np.ndarray:
         """In epoch milliseconds. It is rounded down a little, so that profiles written together mostly share one."""
         ttl_ms = self.config.settings.ttl_ms
+        if self.config.keys.is_rebuild:  # An old search must wait there for the user's newer ones.
+            return np.full(len(received), epoch_ms() + REBUILD_TTL_MS)
         step = min(ttl_ms // 100, 3_600_000)
         return (received * 1000 + ttl_ms) // step * step
 

@@ -1,6 +1,7 @@
 """`interests rebuild`."""
 
 import logging
+import signal
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import islice
@@ -17,8 +18,8 @@ from streaming.backfill.steps import move_cutoff, open_backfill
 from streaming.backfill.summary import LogSummary
 from streaming.driver.checkpoint import Checkpoint
 from streaming.driver.meter import describe
-from streaming.driver.run import Run
 from streaming.engines import launch
+from streaming.erasure.prefixes import section
 from streaming.events.search_log import LogSettings, find_logs
 from streaming.rebuild.reach import Deleted, deleted_from_kafka, losses
 from streaming.rebuild.supervisor import RebuildSupervisor
@@ -57,19 +58,26 @@ def rebuild(
     redis, events = settings.redis_settings, settings.event_settings
     live, rebuild_id = Keys(redis.prefix), str(epoch_ms())
     logs = find_logs(files, columns, events) if files else []
-    supervisor = RebuildSupervisor(settings, rebuild_id)
+    checkpoint = Checkpoint(settings.checkpoint, live.prefix).entries
+    supervisor = RebuildSupervisor(settings, rebuild_id, checkpoint.metadata)
     check_redis(redis, settings.profile_settings.accept_eviction)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
 
     with explained(redis.redis), connect(redis.redis, redis.password) as client, ExitStack() as stack:
         metadata = Metadata(client, live)
-        metadata.open(settings.profile_settings.half_life_ms, {})
+        metadata.open(settings.profile_settings.half_life_ms, checkpoint.metadata)
         stack.callback(_clean_up, client, live, rebuild_id)
+        run = stack.enter_context(closing(supervisor)).prepare()
         if earlier := metadata.read().get("rebuild"):
             _delete(client, live.of_rebuild(earlier))
         metadata.put("rebuild", rebuild_id)
-        run = stack.enter_context(closing(supervisor)).prepare()
+        origins = checkpoint.origin | {
+            source: int(first) for source, first in section(metadata.read(), "origin:").items()
+        }
         with supervisor.brokers.explained():
-            deleted = _deleted(client, live, settings, supervisor, run)
+            deleted = deleted_from_kafka(
+                Progress(client, live), origins, checkpoint.reached, supervisor.brokers, run.partitions
+            )
         supervisor.origins = deleted.origins
         if not logs:
             _check_reach(client, live, deleted, [], settings.accept_loss)
@@ -81,24 +89,17 @@ def rebuild(
             summaries = job.summarise(skip_bad_rows)
             _check_reach(client, live, deleted, summaries, settings.accept_loss)
             # Where both have a search, a whole topic is trusted over the logs, and the logs over a trimmed one.
-            streamed = [] if deleted.ranges else StoredCutoff(client, live).streamed()[0]
+            cutoff, _ = move_cutoff(client, own.keys, summaries, None, own.keys if deleted.ranges else live)
             assigned = loads.assign(summaries, Metadata(client, own.keys), accept_overlap=True)
-            divided = move_cutoff(client, own.keys, summaries, None, streamed)
-            # The searches of a stray time stay with the logs here, as the rebuild's stream begins at the cutoff.
-            log.info("Counted the logs: %s", describe(job.fold(summaries, own, assigned, (divided[0], []))))
+            # A stray time that the live stream counted is the logs' here, as this stream begins at the cutoff.
+            counts = job.fold(summaries, own, assigned, (cutoff, []))
+            log.info("Counted the logs: %s", describe(counts))
+            supervisor.counted_in_logs = counts["counted"]
             loads.finish(assigned, Metadata(client, own.keys))
         run.writer.store.begin().commit({LOGS: 1})
         supervisor.supervise(engine)
         client.hdel(live.metadata, "rebuild", "replacing")
     print(f"Rebuilt {supervisor.swap.replaced:,} profiles, and removed {supervisor.swap.removed:,}.")
-
-
-def _deleted(client: Any, live: Keys, settings: StreamSettings, supervisor: RebuildSupervisor, run: Run) -> Deleted:
-    fields, origins = Metadata(client, live).read(), Checkpoint(settings.checkpoint, live.prefix).entries.origin
-    origins |= {
-        name.removeprefix("origin:"): int(first) for name, first in fields.items() if name.startswith("origin:")
-    }
-    return deleted_from_kafka(Progress(client, live), origins, supervisor.brokers, run.partitions)
 
 
 def _check_reach(client: Any, live: Keys, deleted: Deleted, summaries: Sequence[LogSummary], accept: bool) -> None:

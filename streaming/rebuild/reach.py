@@ -16,29 +16,36 @@ from streaming.store.progress import Progress, holds_searches
 
 
 class Deleted(NamedTuple):
-    """What the profiles hold from Kafka, and Kafka no longer does."""
+    """What the profiles should hold from Kafka, and Kafka no longer does."""
 
     ranges: list[str]
-    until: float
+    until: int
     """Kafka still has all that it received from this time on."""
+    unseen: bool
+    """Whether Redis lacks some of them too, and so does not know their times."""
     origins: dict[str, int]
     """For each source, the first offset that a rebuild can read."""
 
 
 def deleted_from_kafka(
-    progress: Progress, origins: Mapping[str, int], brokers: Brokers, partitions: list[Partition]
+    progress: Progress,
+    origins: Mapping[str, int],
+    reached: Mapping[str, int],
+    brokers: Brokers,
+    partitions: list[Partition],
 ) -> Deleted:
+    """`reached` is the checkpoint's, which also knows what Redis has lost."""
     earliest, latest, read = brokers.earliest(partitions), brokers.latest(partitions), {p.source: p for p in partitions}
-    ranges, until, readable = [], 0.0, dict(earliest)
-    for source in filter(holds_searches, progress.sources):
+    ranges, until, unseen, readable = [], 0, False, dict(earliest)
+    for source in filter(holds_searches, sorted({*progress.sources, *reached})):
         applied = max(offsets.get(source, 0) for offsets in progress.offsets)
-        first, end = origins.get(source, 0), min(applied, readable.setdefault(source, applied))
+        first, end = origins.get(source, 0), readable.setdefault(source, max(applied, reached.get(source, 0)))
         if first < end:
             topic, _, number = source.split("/")
             ranges.append(f"{topic}-{number}, offsets {first} to {end - 1}")
             kept = source in read and _first_received(brokers, read[source], earliest[source], latest[source])
-            until = max(until, kept or float("inf"))
-    return Deleted(ranges, until, readable)
+            until, unseen = max(until, kept or epoch_ms()), unseen or applied < end
+    return Deleted(ranges, until, unseen, readable)
 
 
 def losses(
@@ -60,11 +67,13 @@ def losses(
         known = [search for hour in streamed for search in (hour.first_received, hour.last_received)]
         times = [time for received, time in known if received < deleted.until]
         hours = {hour for summary in summaries for hour in summary.hours}
-        if "oldest" in metadata:  # Format 1 kept only the stream's start, so the logs must reach from there to Kafka.
-            end = min(deleted.until, streamed[0].first if streamed else deleted.until)
+        # Where the hours are not known, the logs must reach up to Kafka. Format 1 kept only the stream's start.
+        reach = deleted.until if deleted.unseen else 0
+        if "oldest" in metadata:
             times.append(int(metadata["oldest"]))
-            if end < float("inf") and not any(last >= end - HOUR_MS for _, last in spans):
-                times.append(int(end) - HOUR_MS)
+            reach = max(reach, min([deleted.until, *(hour.first for hour in streamed[:1])]))
+        if not any(last >= reach - HOUR_MS for _, last in spans) and reach:
+            times.append(reach - HOUR_MS)
         if (missing := [time for time in times if not (in_logs(time) and time // HOUR_MS in hours)]) or not spans:
             when = f", with searches from {_shown(min(missing))} to {_shown(max(missing))}" if missing else ""
             found.append(f"what Kafka has deleted ({'; '.join(deleted.ranges)}){when}")

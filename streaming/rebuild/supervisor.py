@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from interests.errors import UserError
 from interests.profiles.keys import Keys
 from streaming.driver.run import Run
 from streaming.driver.supervisor import CHECK_SECONDS, STEP_SECONDS, Supervisor
@@ -19,17 +21,22 @@ class RebuildSupervisor(Supervisor):
 
     swap: Swap
 
-    def __init__(self, settings: StreamSettings, rebuild: str) -> None:
+    def __init__(self, settings: StreamSettings, rebuild: str, checkpointed: Mapping[str, str]) -> None:
+        """`checkpointed` is the live checkpoint's metadata, by which lost erasures are noticed."""
         self._live, self._rebuild = Keys(settings.redis_settings.prefix), rebuild
         self.origins: dict[str, int] = {}
+        self.counted_in_logs, self._may_lose = 0, settings.accept_loss
         redis = replace(settings.redis_settings, prefix=self._live.of_rebuild(rebuild).prefix)
         own = replace(settings, redis_settings=redis, checkpoint=None, dead_letter_topic=None, metrics="off")
         super().__init__(own, until_caught_up=True, erasure_keys=self._live)
+        self._checkpoint.entries.metadata |= {
+            name: value for name, value in checkpointed.items() if name.startswith("erasures")
+        }
 
     def _watch(self, run: Run, engine: Engine) -> bool:
         run.start(engine)
         self.swap, next_check = Swap(run, self._live, self._rebuild, self.origins), 0.0
-        steps = self.swap.steps()
+        steps = self._replace(run)
         while True:
             run.step()
             if time.monotonic() >= next_check:
@@ -43,3 +50,19 @@ class RebuildSupervisor(Supervisor):
                 time.sleep(STEP_SECONDS)
             elif next(steps, True):
                 return True
+
+    def _replace(self, run: Run) -> Iterator[None]:
+        """Unless the totals point to a wrong setting, which would delete most profiles."""
+        run.check()
+        status = self._meter.status
+        rejected, counted = sum(status.rejected.values()), status.counted + self.counted_in_logs
+        if not self._may_lose and (rejected > status.records / 2 or (status.records and not counted)):
+            raise UserError(
+                f"Of {status.records:,} records, these settings count {status.counted:,} and reject {rejected:,}. "
+                "Nothing was changed. Try them with `interests peek`, or pass --accept-loss."
+            )
+        yield from self.swap.steps()
+
+    def _announce(self, state: str, fault: str) -> None:
+        if "maxmemory" in fault:  # Waiting would keep Redis full, and hold up the live stream too.
+            raise UserError("Redis is full. A rebuild needs room for a second copy of the profiles.")

@@ -51,6 +51,8 @@ class Swap:
         covered |= {
             NEWEST + source: Progress(self._client, self._rebuilt).applied(NEWEST + source) or 0 for source in sources
         }
+        if Metadata(self._client, self._live).read().get("rebuild", self._rebuild) != self._rebuild:
+            raise UserError("Another rebuild has begun, and takes over from this one.")
         if min(held.applied[LOGS]) < 1:
             raise UserError("Redis has lost part of this rebuild. Run it again.")
         writer = self._take_over()
@@ -84,10 +86,8 @@ class Swap:
         """Give the live prefix the rebuild's settings and history, and stop each write begun with the old ones."""
         config, live = self._run.writer.config, Metadata(self._client, self._live)
         old, new = live.read(), Metadata(self._client, self._rebuilt).read()
-        if old.get("rebuild") != self._rebuild:
-            raise UserError("Another rebuild has begun, or Redis has lost this one. Run it again if none is running.")
         fields = {name: value for name, value in new.items() if name.startswith((*HISTORY, *LISTS, "settings"))}
-        fields |= {"epoch": self._rebuild, "replacing": ""}
+        fields |= {"epoch": self._rebuild, "rebuild": self._rebuild, "replacing": ""}
         fields |= {f"origin:{source}": str(first) for source, first in self._origins.items()}
         live.replace(fields, [name for name in old if name.startswith(HISTORY) and name not in fields])
         hours = self._client.hgetall(self._rebuilt.hours)
@@ -117,6 +117,7 @@ class Swap:
                 values[row] = value
         new = self._decoder.decode(values).profiles
         expiries = np.where(new.searches > 0, writer.expiry(new.received), epoch_ms() + TOMBSTONE_TTL_MS)
+        alive = (new.searches > 0) & (expiries > epoch_ms())
         exists = np.array([value is not None for value in values])
 
         keys, ahead, changed = list(map(self._live.user, users)), *np.zeros((2, len(users)), bool)
@@ -127,11 +128,11 @@ class Swap:
             newer = (sources[place] == old.last.source) & (old.last.offset >= offsets[place])
             ahead[rows] = np.bincount(old.last.row[newer], minlength=len(rows)) > 0
             # A profile stays if it began after an erasure that the rebuild does not know yet.
-            due = ~ahead[rows] & (old.erased_at() <= new.erased_at()[rows]) & (old.searches + new.searches[rows] > 0)
+            due = ~ahead[rows] & (old.erased_at() <= new.erased_at()[rows]) & ((old.searches > 0) | alive[rows])
             due[foreign] = False
             changed[rows], places = due, np.flatnonzero(due)
             replacements = [values[row] or b"" for row in rows[places].tolist()]
             stored.replace(places, replacements, np.where(exists, expiries, _DELETED)[rows[places]])
-        self.replaced += int((changed & (new.searches > 0)).sum())
-        self.removed += int((changed & (new.searches == 0)).sum())
+        self.replaced += int((changed & alive).sum())
+        self.removed += int((changed & ~alive).sum())
         return [users[row] for row in np.flatnonzero(ahead).tolist()]

@@ -102,7 +102,7 @@ class Scenario(ExitStack):
             "checkpoint": self.folder / "checkpoint",
             "metrics": "127.0.0.1:0",
             "engine": self.engine,
-            "repeat_window": "0s",
+            "repeat_window": "0",
         }
         return [f"--{name.replace('_', '-')}={value}" for name, value in (settings | changes).items() if value]
 

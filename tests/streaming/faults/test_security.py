@@ -20,6 +20,7 @@ from streaming.local.server import free_port
 from tests.streaming.kerberos import JOB, REALM, Kdc
 from tests.streaming.scenario import Scenario
 
+pytestmark = pytest.mark.slow  # They need MIT's KDC, and the extra `kerberos`.
 TICKET_SECONDS = 6
 NO_HOST_CHECK = "ssl.endpoint.identification.algorithm"
 
@@ -164,7 +165,6 @@ def test_a_missing_permission_is_named_and_never_waited_for(site, caplog, may_se
     assert caplog.text.count("Grant this user DescribeConfigs") == (0 if may_see_configs else 2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["spark", "python"])
 def test_the_stream_needs_only_the_listed_permissions_and_outlives_its_tickets(
     site, tmp_path, redis_server, run, engine

@@ -119,3 +119,51 @@ def test_a_rebuild_on_a_cluster_under_load(tmp_path, kafka):
         scenario.start()
         under_load(scenario, lambda: succeeds(scenario.rebuild()))
         scenario.check("Cluster: a rebuild under load")
+
+
+@ON_PYTHON
+def test_a_rebuild_that_would_do_harm_stops_and_leaves_everything_as_it_was(tmp_path, kafka, engine):
+    with wired(tmp_path, kafka, engine) as scenario:
+        scenario.produce(some_searches(scenario.random, 9000, users=9000))
+        scenario.drain()
+        before = scenario.stored()
+
+        def stops(job, status, cause=""):
+            assert job.ends() == status and cause in job.last_words(1), job.last_words()
+            assert scenario.stored() == before and leftovers(scenario, scenario.redis) == []
+            assert not scenario.redis.hexists(f"{scenario.name}:catalog", "rebuild")
+
+        stops(scenario.rebuild(only="query=typo"), 2, "these settings count 0")
+        jobs = []
+        with scenario.wire.mid_write(lambda: jobs.append(scenario.rebuild())):
+            jobs[0].process.terminate()
+        stops(jobs[0], 130)
+        scenario.redis.config_set("maxmemory", scenario.redis.info()["used_memory"] + 1_500_000)
+        job = scenario.rebuild()
+        job.ends()
+        scenario.redis.config_set("maxmemory", 0)
+        stops(job, 2, "room for a second copy")
+
+
+@ON_PYTHON
+def test_a_rebuild_knows_from_the_checkpoint_what_an_empty_redis_has_lost(tmp_path, kafka, engine):
+    with wired(tmp_path, kafka, engine) as scenario:
+        scenario.produce(300)
+        Client(scenario.redis_url, scenario.name).forget(["hot"])
+        scenario.drain()
+        scenario.trim()
+        scenario.redis.flushall()
+        job = scenario.rebuild()
+        assert job.ends() == 2 and "what Kafka has deleted" in job.output
+        scenario.admin.delete_topics([f"{scenario.name}-erased-users"])
+        scenario.redis.flushall()
+        job = scenario.rebuild()
+        assert job.ends() == 2 and "Erasures have been lost" in job.output
+
+
+@ON_PYTHON
+def test_a_rebuild_keeps_the_old_rows_of_users_who_are_still_active_and_no_others(scenario):
+    old = [(user, "猫粮", days_ago(120)) for user in ("active", "gone")]
+    scenario.produce([("active", "机票", days_ago(1))])
+    succeeds(scenario.rebuild(scenario.log_file("old.csv", old)))
+    scenario.check(expected=expected_profiles(scenario.model, [old[0], *scenario.sent]))
