@@ -18,45 +18,48 @@ FEW_STREAMED = 100
 def divide(
     summaries: Sequence[LogSummary], streamed: Sequence[Hour], before: Cutoff, chosen: int | None, oldest: int
 ) -> tuple[Cutoff, list[int]]:
-    """The new cutoff, and the times before it that the stream has counted nevertheless.
+    """The new cutoff, and the epoch seconds before it that the stream has counted nevertheless.
 
     The cutoff never falls, and never passes the stream's start. `oldest` is that start as format 1 kept it, or 0.
     """
     newest = sorted(search for summary in summaries for search in summary.newest)[-NEWEST_KEPT:]
     if chosen is None:
-        bulk = len(newest) - _strays(np.array([time for time, _ in reversed(newest)]))
+        bulk = without_strays(newest)
         wanted, strays = newest[bulk - 1][0] + 1 if newest else 0, newest[bulk:]
     else:
         wanted, strays = chosen, []
     early = _early_strays(streamed, sum((summary.hours for summary in summaries), Counter()))
     starts = [hour.first for hour in streamed[early : early + 1]] + ([oldest] if oldest else [])
-    if starts:
+    if starts := [start // 1000 * 1000 for start in starts]:  # A log may have its times in whole seconds.
         wanted, strays = min(wanted, *starts), [search for search in strays if search[0] < min(starts)]
     kept = {*before.strays, *(stray(*search) for search in strays)}
-    taken = [time for hour in streamed[:early] for time in (hour.first, hour.last)]
+    taken = [time // 1000 for hour in streamed[:early] for time in (hour.first, hour.last)]
     return Cutoff(max(wanted, before.time), tuple(sorted(kept))), taken
 
 
-def _strays(times: np.ndarray) -> int:
-    """How many of these falling times, about a fifth at most, stand far apart from the rest."""
+def without_strays(searches: Sequence[tuple[int, str]]) -> int:
+    """How many of these searches, in order of time, are left without the last fifth or less that stand far apart."""
+    times = np.array([time for time, _ in reversed(searches)])
     for count in range((len(times) + 2) // 5, 0, -1):
         half = (len(times) - count) // 2
         usual_gap = (times[count] - times[count + half] + 1000) / half
         gap, mean_gap = times[count - 1] - times[count], (times[0] - times[count]) / count
         if min(gap, mean_gap) > SPARSER * usual_gap:
-            return count
-    return 0
+            return len(times) - count
+    return len(times)
 
 
 def _early_strays(streamed: Sequence[Hour], in_files: Counter[int]) -> int:
-    """How many of the stream's first hours are strays: a few searches, where the files have none or far more."""
+    """How many of the stream's first hours are strays: a few searches, among more that only the files have."""
     hours, rows = np.array(sorted(in_files.items()), np.int64).reshape(-1, 2).T
-    most, so_far, strays = max(FEW_STREAMED, sum(hour.searches for hour in streamed) // 100), 0, 0
+    most, so_far, shared, strays = max(FEW_STREAMED, sum(hour.searches for hour in streamed) // 100), 0, 0, 0
     for number, hour in enumerate(streamed):
-        if (so_far := so_far + hour.searches) > most:
+        so_far, in_both = so_far + hour.searches, min(hour.searches, in_files[hour.first // HOUR_MS])
+        # Only an hour's first and last time are known, so any search between them could count twice.
+        if so_far > most or (in_both and hour.searches > 2 and hour.first < hour.last):
             break
         until = streamed[number + 1].first // HOUR_MS if number + 1 < len(streamed) else np.inf
-        shared = np.isin(hours, [one.first // HOUR_MS for one in streamed[: number + 1]]).any()
-        if rows[(hours >= hour.first // HOUR_MS) & (hours <= until)].sum() >= (10 * so_far if shared else 1):
+        shared += in_both
+        if rows[(hours >= streamed[0].first // HOUR_MS) & (hours < until)].sum() > shared:
             strays = number + 1
     return strays

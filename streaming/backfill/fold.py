@@ -28,8 +28,8 @@ class Fold:
     """Each with its place in `sources`."""
     sources: list[str]
     cutoff: Cutoff
-    streamed_times: list[int]
-    """Times before the cutoff whose searches the stream has counted."""
+    streamed_seconds: list[int]
+    """Epoch seconds before the cutoff whose searches the stream has counted."""
 
     def read(self, place: int) -> Iterator[pl.DataFrame]:
         """One log's searches."""
@@ -51,7 +51,7 @@ class Fold:
                     received=pl.col("time").clip(upper_bound=epoch_ms()),
                 )
                 chunk, times = numbered.to_arrow(), numbered["time"].to_numpy()
-                ours = self.cutoff.in_files(chunk["user"], times) & ~np.isin(times, self.streamed_times)
+                ours = self.cutoff.in_files(chunk["user"], times) & ~np.isin(times // 1000, self.streamed_seconds)
                 counts["noted:after_cutoff"] += int((~ours).sum())
                 counts.update(writer.apply(transaction, chunk.filter(ours), self.sources))
             transaction.commit({})

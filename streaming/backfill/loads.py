@@ -11,6 +11,7 @@ from hashlib import blake2b
 import msgspec
 
 from interests.errors import UserError
+from streaming.backfill.dividing import without_strays
 from streaming.backfill.summary import LogSummary
 from streaming.store.metadata import Metadata
 
@@ -36,6 +37,8 @@ def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: 
         again = [new.pop(digest) for digest in load.files if digest in new]
         if len(again) == len(load.files):
             assigned |= dict.fromkeys(load.files, name)
+            if f"done:{name}" in fields:
+                log.warning("These files were backfilled before. To score them anew, use `interests rebuild`.")
         elif again and f"done:{name}" in fields:
             log.info("Already counted: %s", ", ".join(summary.name for summary in again))
         elif again:
@@ -43,7 +46,7 @@ def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: 
     if not new:
         return assigned
 
-    spans = {summary.name: summary.span for summary in new.values() if summary.span}
+    spans = {summary.name: _span(summary) for summary in new.values()}
     for load in [] if accept_overlap else loads.values():
         for file, (first, last) in spans.items():
             for earlier, (begin, end) in zip(load.files.values(), load.spans, strict=True):
@@ -54,7 +57,7 @@ def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: 
                         "rows out or, if the two share no search, pass --accept-overlap."
                     )
     name = "backfill:" + blake2b("".join(sorted(new)).encode(), digest_size=8).hexdigest()
-    load = Load({digest: summary.name for digest, summary in new.items()}, [s.span for s in new.values() if s.span])
+    load = Load({digest: summary.name for digest, summary in new.items()}, list(map(_span, new.values())))
     metadata.put(name, msgspec.json.encode(load).decode())
     return assigned | dict.fromkeys(new, name)
 
@@ -62,3 +65,9 @@ def assign(summaries: Sequence[LogSummary], metadata: Metadata, accept_overlap: 
 def finish(assigned: dict[str, str], metadata: Metadata) -> None:
     for name in set(assigned.values()):
         metadata.put(f"done:{name}", "")
+
+
+def _span(summary: LogSummary) -> tuple[int, int]:
+    """Up to its last search that is no stray, which would make the following days' logs seem to overlap."""
+    first, last = summary.span or (0, 0)
+    return first, summary.newest[without_strays(summary.newest) - 1][0] if summary.newest else last

@@ -39,6 +39,7 @@ class Meter:
         self._recent: deque[tuple[float, int]] = deque([(time.monotonic(), 0)])
         self._unchecked: Counter[str] = Counter()
         self._format_warning: str | None = None
+        self._unfinished = ""
         self._foreign_keys: set[str] = set()
 
     def add(self, reports: list[Report], finished_batch: float) -> None:
@@ -59,8 +60,14 @@ class Meter:
         status.rate = round((status.records - recent[0][1]) / max(now - recent[0][0], 1e-3), 1)
         recent.append((now, status.records))
 
-    def publish(self, client: Any, keys: Keys, warning: str) -> None:
-        self.status.at, self.status.warning = epoch_ms(), " ".join(filter(None, [warning, self._format_warning]))
+    def note_unfinished(self, work: str) -> None:
+        if work and work != self._unfinished:
+            log.warning("%s", work)
+        self._unfinished = work
+
+    def publish(self, client: Any, keys: Keys, fault: str = "") -> None:
+        self.status.at = epoch_ms()
+        self.status.warning = " ".join(filter(None, [fault, self._unfinished, self._format_warning]))
         client.set(keys.status, msgspec.json.encode(self.status))
 
     def _close_through(self, last: float) -> None:

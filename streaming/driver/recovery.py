@@ -76,10 +76,8 @@ def recover(
         if not accept_loss:
             raise UserError(f"{missing} To go on without them, start once with --accept-loss.")
         log.warning("%s Going on without them.", missing)
-    if not entries.origin and not progress.sources and any(plan.start.values()):
-        log.warning("This is a first start, and Kafka has already deleted older records. They are in no profile.")
     if plan.replays:
-        again = " Run the backfill again too." if "cutoff" in entries.metadata else ""
+        again = " Run any backfill again that it may have lost." if "cutoff" in entries.metadata else ""
         log.warning("Redis has lost data. Replaying %s.%s", "; ".join(plan.replays), again)
     start = plan.start | {
         p.source: max(progress.applied(p.source) or 0, earliest[p.source]) for p in erasure_partitions

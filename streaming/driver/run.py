@@ -70,9 +70,13 @@ class Run:
         self._checkpoint.copy_metadata(fields)
         self._checkpoint.save()
         self.latest = brokers.latest(self.partitions)
-        self._meter.measure(brokers.log_end(self.partitions), self.reached)
+        self._meter.measure(self.log_ends(), self.reached)
         self._meter.status.state = "running" if self._engine else self._meter.status.state
-        self._meter.publish(store.client, self._plan.config.keys, unfinished_work(fields, store.epoch))
+        self._meter.note_unfinished(unfinished_work(fields, store.epoch))
+        self._meter.publish(store.client, self._plan.config.keys)
+
+    def log_ends(self) -> dict[str, int]:
+        return self._plan.brokers.log_end(self.partitions)
 
     def check_partitions(self) -> None:
         watched = sorted(self.partitions + self._erasures.partitions)

@@ -18,7 +18,7 @@ from streaming.driver.run import Run, open_run
 from streaming.driver.sample import check_sample
 from streaming.engines.interface import Engine
 from streaming.events.parser import EventParser
-from streaming.kafka.brokers import KAFKA_ERRORS, Brokers, MissingTopicError
+from streaming.kafka.brokers import KAFKA_ERRORS, Brokers, MissingTopicError, Partition
 from streaming.settings import StreamSettings
 from streaming.store.metadata import Metadata
 from streaming.store.preflight import check_redis
@@ -59,9 +59,7 @@ class Supervisor:
             progress = Progress(client, self._keys)
             starts = {partition.source: progress.applied(partition.source) or 0 for partition in partitions}
             check_sample(self.brokers, partitions, starts, settings.event_settings)
-            for topic in settings.topics:
-                if self.brokers.configs(topic).get("unclean.leader.election.enable") == "true":
-                    log.warning("The topic %r allows unclean leader election, which can lose searches unseen.", topic)
+            self._warn_of_unseen_losses(partitions, first_start=not progress.sources)
             run = self._open_run()
         # These flags answer for what was found at this start, and for nothing that happens later.
         self._settings = replace(self._settings, accept_loss=False, new_topic=None)
@@ -103,6 +101,14 @@ class Supervisor:
         self._end_run()
         self._announce("stopped", "")
         self.brokers.close()
+
+    def _warn_of_unseen_losses(self, partitions: list[Partition], first_start: bool) -> None:
+        for topic in self._settings.topics:
+            if self.brokers.configs(topic).get("unclean.leader.election.enable") == "true":
+                log.warning("The topic %r allows unclean leader election, which can lose searches unseen.", topic)
+        first_start &= not (self._checkpoint.entries.origin or self._keys.is_rebuild)
+        if first_start and any(self.brokers.earliest(partitions).values()):
+            log.warning("This is a first start, and Kafka has already deleted older records. They are in no profile.")
 
     def _watch(self, run: Run, engine: Engine) -> bool:
         """True once the job is done; False if it needs a new run for a new model."""

@@ -36,7 +36,7 @@ def deleted_from_kafka(
 ) -> Deleted:
     """`reached` is the checkpoint's, which also knows what Redis has lost."""
     earliest, latest, read = brokers.earliest(partitions), brokers.latest(partitions), {p.source: p for p in partitions}
-    ranges, until, unseen, readable = [], 0, False, dict(earliest)
+    ranges, firsts, unseen, readable = [], [], False, dict(earliest)
     for source in filter(holds_searches, sorted({*progress.sources, *reached})):
         applied = max(offsets.get(source, 0) for offsets in progress.offsets)
         first, end = origins.get(source, 0), readable.setdefault(source, max(applied, reached.get(source, 0)))
@@ -44,7 +44,10 @@ def deleted_from_kafka(
             topic, _, number = source.split("/")
             ranges.append(f"{topic}-{number}, offsets {first} to {end - 1}")
             kept = source in read and _first_received(brokers, read[source], earliest[source], latest[source])
-            until, unseen = max(until, kept or epoch_ms()), unseen or applied < end
+            firsts.append(kept or epoch_ms())
+            unseen |= applied < end
+    # Partitions that were trimmed together still begin a moment apart.
+    until = max(min(firsts), max(firsts) - 60_000) if firsts else 0
     return Deleted(ranges, until, unseen, readable)
 
 

@@ -126,6 +126,9 @@ class Swap:
             self._run.check_partitions()  # So an offset from any other source is an old topic's or a backfill's.
             place = sources.searchsorted(old.last.source) % len(sources)
             newer = (sources[place] == old.last.source) & (old.last.offset >= offsets[place])
+            if newer.any():  # An offset past a log's end is from records that Kafka has lost, and is never reached.
+                ends = self._run.log_ends()
+                newer &= old.last.offset < np.array([ends[name] for name in sorted(ends, key=source_id)])[place]
             ahead[rows] = np.bincount(old.last.row[newer], minlength=len(rows)) > 0
             # A profile stays if it began after an erasure that the rebuild does not know yet.
             due = ~ahead[rows] & (old.erased_at() <= new.erased_at()[rows]) & ((old.searches > 0) | alive[rows])

@@ -79,6 +79,27 @@ def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, other
 
 
 @ON_PYTHON
+def test_a_stream_that_began_late_in_an_hour_is_no_stray_also_beside_a_log_in_whole_seconds(scenario, run):
+    hour = days_ago(1) // 3_600_000 * 3_600_000
+    older = some_searches(scenario.random, 200, start=hour - 2 * DAY, days=1)
+    times = [hour - 599_087 + 30_000 * n for n in range(20)] + [hour + 1800 * n for n in range(2000)]
+    scenario.produce([(f"u{number % 50}", "火锅", time) for number, time in enumerate(times)])
+    scenario.drain()
+    older = [(user, query, time // 1000 * 1000) for user, query, time in older]
+    rows = [(user, query, time // 1000) for user, query, time in older + scenario.sent]
+    assert run(*scenario.backfill_arguments(scenario.log_file("log.csv", rows))).returncode == 0
+    scenario.check(expected=expected_profiles(scenario.model, older + scenario.sent))
+
+
+@ON_PYTHON
+def test_a_stray_time_does_not_make_the_next_days_log_overlap(scenario, run):
+    first, second = (some_searches(scenario.random, 100, start=days_ago(days), days=1) for days in (5, 4))
+    for name, rows in [("1.csv", [*first, ("stray", "火锅", days_ago(-1 / 24))]), ("2.csv", second)]:
+        assert run(*scenario.backfill_arguments(scenario.log_file(name, rows))).returncode == 0
+    scenario.check(expected=expected_profiles(scenario.model, first + second))
+
+
+@ON_PYTHON
 def test_the_same_log_with_another_filter_is_refused_and_a_rebuild_takes_it(scenario, run):
     rows = [("u", "猫粮", days_ago(3), "click"), ("u", "机票", days_ago(2), "search")]
     file = scenario.log_file("log.csv", rows, header=("user_id", "query", "ts", "action"))
