@@ -10,12 +10,14 @@ from interests.spark.installation import installed_spark
 
 # Spark runs a worker for each core already.
 ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# With Arrow's own allocator, NumPy could not reuse what Arrow frees.
+WORKER_ENVIRONMENT = dict.fromkeys(ONE_THREAD, "1") | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 ALWAYS = {
     # Spark's own pattern, and URLs with a login, which the UI would show in the command line.
     "spark.redaction.regex": r"(?i)secret|password|token|access[.]?key|://[^/\s]*:\S*@",
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.python.unix.domain.socket.dir": "/tmp",  # A socket's path has about 100 bytes, and YARN's folder is longer.
-    **{f"spark.executorEnv.{variable}": "1" for variable in ONE_THREAD},
+    **{f"spark.executorEnv.{variable}": value for variable, value in WORKER_ENVIRONMENT.items()},
 }
 STREAMING = {
     "spark.executor.killOnFatalError.depth": "0",  # A task that runs out of memory fails, and the JVM lives on.

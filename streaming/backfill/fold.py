@@ -50,7 +50,7 @@ class Fold:
                     offset=pl.int_range(1, pl.len() + 1).over("user", "source"),
                     received=pl.col("time").clip(upper_bound=epoch_ms()),
                 )
-                chunk, times = numbered.to_arrow(), numbered["time"].to_numpy()
+                chunk, times = numbered.rechunk().to_arrow(), numbered["time"].to_numpy()
                 ours = self.cutoff.in_files(chunk["user"], times) & ~np.isin(times // 1000, self.streamed_seconds)
                 counts["noted:after_cutoff"] += int((~ours).sum())
                 counts.update(writer.apply(transaction, chunk.filter(ours), self.sources))

@@ -24,6 +24,7 @@ from streaming.store.progress import NEWEST
 from streaming.store.transaction import Transaction
 
 CHUNK_BYTES = 96 << 20
+EARLY_ROWS = 100_000
 KEY_BYTES, DEAD_LETTER_BYTES = 2 * MAX_USER_BYTES, 1 << 16
 Records = Iterable[tuple[int, pa.RecordBatch]]
 """A place in the plan's partitions, with its next records: `offset`, `record_time`, `key` and `value`."""
@@ -61,6 +62,23 @@ class _Chunk:
     size: int = 0
     first: dict[Partition, int] = field(default_factory=dict)
     progress: dict[str, int] = field(default_factory=dict)
+    users_return: bool = False
+
+    def take_searches(self) -> pa.Table:
+        """Joined a column at a time, so that only one is ever held twice."""
+        parts, columns = pa.Table.from_batches(self.parts), {}
+        self.parts.clear()
+        for name in parts.column_names:
+            columns[name], parts = parts[name].combine_chunks(), parts.drop_columns(name)
+        return pa.table(columns)
+
+    def is_full(self) -> bool:
+        """If users hardly return, a large chunk saves no writes, and Redis would only be idle while it fills."""
+        if self.rows >= EARLY_ROWS and not self.users_return:
+            users = pa.chunked_array([part["user"] for part in self.parts])
+            self.users_return = len(users.unique()) < 0.98 * self.rows
+            return not self.users_return
+        return self.rows >= CHUNK_ROWS or self.size >= CHUNK_BYTES
 
 
 @contextmanager
@@ -92,7 +110,7 @@ class Worker:
     def process(self, batches: Records) -> Report:
         began, report, chunk = time.monotonic(), Report(), _Chunk()
         for place, records in batches:
-            if chunk.rows >= CHUNK_ROWS or chunk.size >= CHUNK_BYTES:
+            if chunk.is_full():
                 self._write(chunk, report)
                 chunk = _Chunk()
             self._parse(place, records, chunk, report.counts)
@@ -136,8 +154,7 @@ class Worker:
         chunk.progress |= {partition.source: int(offsets[-1]) + 1, NEWEST + partition.source: newest}
 
     def _write(self, chunk: _Chunk, report: Report) -> None:
-        transaction, searches = self._begin(chunk), pa.Table.from_batches(chunk.parts)
-        chunk.parts.clear()
+        transaction, searches = self._begin(chunk), chunk.take_searches()
         if len(searches):
             times, received = searches["time"].to_numpy(), searches["received"].to_numpy()
             if (in_files := self._cutoff.claim_for_stream(searches["user"], times, received)).any():

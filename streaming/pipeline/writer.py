@@ -29,7 +29,7 @@ from streaming.store.metadata import Metadata
 from streaming.store.transaction import Store, Stored, Transaction
 
 CHUNK_ROWS = 1_000_000
-SEARCHES_PER_BLOCK = 250_000  # Scored together. This bounds their probabilities' memory.
+SEARCHES_PER_BLOCK = 200_000  # Scored together. This bounds their probabilities' memory.
 USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
 NAMED_KEYS = 5
 REBUILD_TTL_MS = 7 * 86_400_000
@@ -81,12 +81,12 @@ class ProfileWriter:
         if not len(chunk):
             return counts
         users, ids, searches = _by_user(chunk, sources)
-        queries = chunk["query"].cast(pa.string()).combine_chunks()
+        queries = chunk["query"].cast(pa.string())
         # Blocks end between users, so each user is written once, and no record's searches are split.
         starts = np.unique(searches.row.searchsorted(searches.row[::SEARCHES_PER_BLOCK])).tolist()
         for start, end in pairwise([*starts, len(chunk)]):
             block = searches.where(slice(start, end))
-            counts.update(self._apply_block(transaction, users, ids, block, queries.take(block.query)))
+            counts.update(self._apply_block(transaction, users, ids, block, queries.take(block.query).combine_chunks()))
         return counts
 
     def erase(self, transaction: Transaction, erased_at: Mapping[str, int]) -> None:
@@ -169,20 +169,22 @@ class ProfileWriter:
 
 def _by_user(chunk: pa.Table, sources: Sequence[str]) -> tuple[pa.Array, np.ndarray, Searches]:
     """The distinct users, the sources' sorted ids, and the searches. A search's `query` is its row in the chunk."""
-    users, source = chunk["user"].combine_chunks().dictionary_encode(), chunk["source"].to_numpy()
+    users, source = chunk["user"].dictionary_encode().combine_chunks(), chunk["source"].to_numpy()
     present, place = np.flatnonzero(np.bincount(source)), np.zeros(len(sources), np.int32)
     ids, place[present] = np.unique([source_id(sources[one]) for one in present.tolist()], return_inverse=True)
     # A plain sort of packed numbers is several times faster than a stable argsort.
     source_bits, row_bits = len(ids).bit_length(), len(chunk).bit_length()
-    packed = users.indices.to_numpy().astype(np.int64) << source_bits | place[source]
-    packed <<= row_bits
-    packed |= np.arange(len(chunk))
+    packed = users.indices.to_numpy().astype(np.int64)
+    for bits, lower in ((source_bits, place[source]), (row_bits, np.arange(len(chunk), dtype=np.int32))):
+        packed <<= bits
+        packed |= lower
     packed.sort()
-    order, cell = packed & (1 << row_bits) - 1, packed >> row_bits
+    order = (packed & (1 << row_bits) - 1).astype(np.int32)
+    del packed
     time, received, offset = (chunk[name].to_numpy()[order] for name in ("time", "received", "offset"))
     received //= 1000
     return (
         users.dictionary,
         ids,
-        Searches(cell >> source_bits, order, time, received, cell & (1 << source_bits) - 1, offset),
+        Searches(users.indices.to_numpy()[order], order, time, received, place[source[order]], offset),
     )

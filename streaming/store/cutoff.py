@@ -50,10 +50,12 @@ def stray(time: int, user: str) -> tuple[int, int]:
 def hours_of(times: np.ndarray, received: np.ndarray) -> list[Hour]:
     if not len(times):
         return []
-    hours = times // HOUR_MS
-    place, within = hours - hours.min(), times - hours * HOUR_MS
+    place = times // HOUR_MS
+    # Ordered by arrival, with the time within the hour as the remainder.
+    arrivals = (received - place) * HOUR_MS + times
+    place -= place.min()
     counts = np.bincount(place)
-    present, arrivals = np.flatnonzero(counts), received * HOUR_MS + within
+    present = np.flatnonzero(counts)
     extremes = np.empty((4, len(counts)), np.int64)
     extremes[::2], extremes[1::2] = np.iinfo(np.int64).max, 0
     for extreme, values, ufunc in zip(
