@@ -1,4 +1,4 @@
-"""Files as people save them, read as batches of rows. Imports no other package of ours."""
+"""Files as people save them, read as batches of rows. Imports no other subpackage of ours."""
 
 from importlib.util import find_spec
 

@@ -35,7 +35,7 @@ class Head:
     """The start of a file."""
 
     file: File
-    layouts: list[TableSample]
+    tables: list[TableSample]
     """The tables that it may hold: one for each sheet, and none for lines that have no columns."""
     lines: Sequence[str] = ()
     """Its first lines that are not blank, unless its format leaves no doubt that it is a table."""
@@ -51,12 +51,12 @@ def inspect(file: File, roles: Sequence[Role], encoding: str | None) -> Head:
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         found = sheets(file, rows=SAMPLE_ROWS).items()
         grids = [_grid(Table(file, "sheet", (), sheet=name), rows, roles) for name, rows in found]
-        return Head(file, [layout for _, layout in grids if layout])
+        return Head(file, [table for _, table in grids if table])
     text, encoding = head(file, encoding)
     lines = number_lines(text).filter(pl.col("text").str.contains(r"\S")).head(SAMPLE_ROWS)
     _check_decoded(file, lines["text"])
-    if layout := _json(file, encoding, text, lines):
-        return Head(file, [layout])
+    if table := _json(file, encoding, text, lines):
+        return Head(file, [table])
     grids = []
     for separator in SEPARATORS:
         if lines["text"].str.contains(separator, literal=True).any() or separator == "\t":
@@ -64,8 +64,8 @@ def inspect(file: File, roles: Sequence[Role], encoding: str | None) -> Head:
             grids.append(_grid(Table(file, "delimited", (), encoding, separator), records, roles))
             if grids[-1][0][0] > 1:  # A header with two of the usual names leaves no doubt.
                 break
-    _, layout = max(grids, key=lambda grid: grid[0])
-    return Head(file, [layout] if layout else [], lines["text"].to_list(), encoding)
+    _, table = max(grids, key=lambda grid: grid[0])
+    return Head(file, [table] if table else [], lines["text"].to_list(), encoding)
 
 
 def _check_decoded(file: File, lines: pl.Series) -> None:

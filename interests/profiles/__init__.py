@@ -1,1 +1,1 @@
-"""A profile as readers see it, its keys and the Redis connection. Imports no other package of ours."""
+"""A profile as readers see it, its keys and the Redis connection. Imports no other subpackage of ours."""

@@ -1,1 +1,1 @@
-"""Finding or downloading Java, jars and servers. Imports no other package of ours."""
+"""Finding or downloading Java, jars and servers. Imports no other subpackage of ours."""

@@ -1,1 +1,1 @@
-"""Starting Spark for either job: the only PySpark in `interests`. May import `runtime`."""
+"""Starting Spark for either job, its settings, and the private names of it that we use. May import `runtime`."""

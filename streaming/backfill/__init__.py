@@ -1,1 +1,1 @@
-"""Folding search logs into profiles. May import `driver` and what it may."""
+"""Adding search logs to the profiles. May import `driver` and the layers below it."""

@@ -42,14 +42,14 @@ def backfill(
     profiles: Flags[ProfileSettings] = ProfileSettings(),
     downloads: Flags[DownloadSettings] = DownloadSettings(),
 ) -> None:
-    """Fold a historical search log into profiles. Running it again, or after it was cut short, is harmless.
+    """Add a historical search log to the profiles. Running it again, even after a crash, counts nothing twice.
 
     Parameters
     ----------
     files
         Search logs as `send` takes them, with times.
     topic
-        The topic of such searches, whose erasures hold for them too. By default, the one that the stream reads.
+        The search topic whose erasures apply to these files. By default, the one that the stream reads.
     cutoff
         Files count before this time, such as 2027-01-01T00:00:00+08:00, and the stream from it on. By default just
         after the files' last search. It never passes the time at which the stream's searches begin.

@@ -1,4 +1,7 @@
-"""Choosing the cutoff between the files and the stream, so that no stray clock on either side can set it."""
+"""Choosing the cutoff between the files and the stream, so that no stray on either side can set it.
+
+A stray is a search whose time lies far from all the others, as a wrong clock gives.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +41,7 @@ def divide(
 
 
 def without_strays(searches: Sequence[tuple[int, str]]) -> int:
-    """How many of these searches, in order of time, are left without the last fifth or less that stand far apart."""
+    """How many of these searches, sorted by time, come before the strays. At most the last fifth are strays."""
     times = np.array([time for time, _ in reversed(searches)])
     for count in range((len(times) + 2) // 5, 0, -1):
         half = (len(times) - count) // 2

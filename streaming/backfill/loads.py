@@ -1,7 +1,7 @@
 """Which files count as one source of searches.
 
 The files first given together form a load, and a user's searches in it are numbered by time. That number serves as
-the offset, so a profile needs one mark for each load and not for each file.
+the offset, so a profile keeps one last offset for each load and not for each file.
 """
 
 import logging

@@ -1,1 +1,1 @@
-"""The commands that fit in one file each. May import `backfill` and what it may."""
+"""The commands that fit in one file each. May import `backfill` and the layers below it."""

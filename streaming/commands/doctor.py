@@ -15,7 +15,8 @@ from interests.runtime.java import find_java
 from interests.settings import KafkaSettings, RedisSettings
 from interests.spark.installation import installed_spark
 from streaming.driver.sample import check_sample
-from streaming.events.parser import EventParser, EventSettings
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 from streaming.kafka.brokers import Brokers, MissingTopicError
 from streaming.settings import topic_names
 from streaming.store.preflight import check_redis

@@ -1,1 +1,1 @@
-"""Supervision, recovery and health of a stream. May import `engines` and what it may."""
+"""Supervision, recovery and health of a stream. May import `engines` and the layers below it."""

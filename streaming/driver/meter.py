@@ -14,7 +14,7 @@ from interests.profiles.profile import epoch_ms
 from interests.profiles.status import Status
 from interests.urls import without_password
 from streaming.driver.sample import format_warning
-from streaming.events.parser import REJECT_REASONS
+from streaming.events.outcomes import REJECT_REASONS
 from streaming.pipeline.worker import Report
 from streaming.settings import StreamSettings
 

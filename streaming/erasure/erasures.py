@@ -1,7 +1,7 @@
 """Every erasure that holds for one prefix.
 
 An erasure belongs to a search topic. A topic's erasures are a set that only grows, kept twice: in its log in Kafka, and
-in Redis under each prefix that reads it. Each copy fills the other's gaps, and a tally in the checkpoint shows when
+in Redis under each prefix that reads it. Each copy fills the other's gaps, and a count in the checkpoint shows when
 both have lost something.
 """
 
@@ -14,7 +14,15 @@ from interests.errors import UserError
 from interests.profiles.keys import Keys
 from streaming.erasure import format_1
 from streaming.erasure.log import SUFFIX, Erasure, ErasureLog
-from streaming.erasure.prefixes import AT_ONCE, DEFAULT_TOPIC, FORMAT_1_LOG, TALLY, Prefix, Tally, section
+from streaming.erasure.prefixes import (
+    AT_ONCE,
+    DEFAULT_TOPIC,
+    ERASURE_COUNT,
+    FORMAT_1_LOG,
+    ErasureCount,
+    Prefix,
+    section,
+)
 from streaming.kafka.brokers import Brokers, Partition
 from streaming.pipeline.writer import ProfileWriter
 
@@ -93,8 +101,8 @@ class Erasures:
 
     def _open(self, topics: set[str], checkpointed: Mapping[str, str], accept_loss: bool) -> None:
         ours = self._prefix
-        topics |= ours.topics | section(checkpointed, TALLY).keys()
-        is_new = not topics or not topics <= section(ours.fields, TALLY).keys()
+        topics |= ours.topics | section(checkpointed, ERASURE_COUNT).keys()
+        is_new = not topics or not topics <= section(ours.fields, ERASURE_COUNT).keys()
         others = ours.others() if is_new else ours.related()
         ambiguous = False
         if not topics:  # A guess serves this backfill alone, so nothing is stored under it.
@@ -106,15 +114,15 @@ class Erasures:
 
         self._known = {topic: set() for topic in topics}
         copies = {topic: set().union(*(prefix.copy(topic) for prefix in (ours, *related))) for topic in topics}
-        self._merge(copies, tally=False)
+        self._merge(copies, store_counts=False)
         if ambiguous and self.times():
             raise UserError(
                 f"Users have been erased from some of the topics {', '.join(sorted(topics))}. "
                 "Say with --topic which topic's searches these are."
             )
         for topic, known in self._known.items():
-            tallies = filter(None, (fields.get(TALLY + topic) for fields in (ours.fields, checkpointed)))
-            if missing := max((Tally.parse(tally).missing_from(known) for tally in tallies), default=0):
+            stored_counts = filter(None, (fields.get(ERASURE_COUNT + topic) for fields in (ours.fields, checkpointed)))
+            if missing := max((ErasureCount.parse(text).missing_from(known) for text in stored_counts), default=0):
                 losses.append(f"{topic + SUFFIX!r} and Redis both lack {missing} of them")
         if losses:
             lost = f"Erasures have been lost, so erased users could come back: {'; '.join(losses)}."
@@ -125,7 +133,7 @@ class Erasures:
         if self._writes:
             for old, its_topics in self._old_logs.items():
                 ours.metadata.put(FORMAT_1_LOG + old.name, " ".join(sorted(its_topics)))
-            self._tally(topics)
+            self._store_counts(topics)
 
     def _guess_topics(self, others: list[Prefix]) -> tuple[set[str], bool]:
         """For a backfill under a new prefix, with no --topic: the topics in use, and whether there is a choice."""
@@ -163,7 +171,7 @@ class Erasures:
         self._old_logs = {found: its for name, its in old.items() if (found := ErasureLog.find(brokers, name))}
         return [] if others is None else format_1.losses([ours, *related], brokers)
 
-    def _merge(self, arrived: dict[str, set[Erasure]], tally: bool = True) -> dict[str, int]:
+    def _merge(self, arrived: dict[str, set[Erasure]], store_counts: bool = True) -> dict[str, int]:
         """Kafka is written first, so that an erasure is kept even while Redis is full."""
         queued = self._prefix.queued()
         for topic in self._known:
@@ -191,7 +199,7 @@ class Erasures:
         if self._writes:
             for topic, erasures in new.items():
                 self._prefix.add_to_copy(topic, erasures)
-            self._tally(new if tally else ())
+            self._store_counts(new if store_counts else ())
             self._prefix.dequeue(queued if self._logs else ())
         return _newest(erasure for erasures in new.values() for erasure in erasures)
 
@@ -200,9 +208,9 @@ class Erasures:
         self._unapplied += records
         return {erasure for *_, erasure in records}
 
-    def _tally(self, topics: Iterable[str]) -> None:
+    def _store_counts(self, topics: Iterable[str]) -> None:
         for topic in topics:
-            self._prefix.metadata.put(TALLY + topic, str(Tally.of(self._known[topic])))
+            self._prefix.metadata.put(ERASURE_COUNT + topic, str(ErasureCount.of(self._known[topic])))
 
 
 def _newest(erasures: Iterable[Erasure]) -> dict[str, int]:

@@ -20,13 +20,13 @@ from streaming.store.progress import Progress
 
 DEFAULT_TOPIC = "searches"
 AT_ONCE = 1_000
-# How the fields that are kept in a prefix's metadata begin.
-TALLY = "erasures:"  # And a search topic. The value is a Tally.
-RELATED = "related:"  # And another prefix in this Redis that shares a search topic.
-FORMAT_1_LOG = "erasures-from:"  # And the name of a log of format 1. The value lists its search topics.
+# The first part of each field name in a prefix's metadata.
+ERASURE_COUNT = "erasures:"  # Followed by a search topic. The value is an ErasureCount.
+RELATED = "related:"  # Followed by another prefix in this Redis that shares a search topic.
+FORMAT_1_LOG = "erasures-from:"  # Followed by the name of a format 1 log. The value lists its search topics.
 
 
-class Tally(NamedTuple):
+class ErasureCount(NamedTuple):
     """There were `erasures` erasures up to the time `newest`. Later ones cannot hide the loss of any of them."""
 
     erasures: int
@@ -61,7 +61,7 @@ class Prefix:
 
     @property
     def upgraded(self) -> bool:
-        return bool(section(self.fields, TALLY))
+        return bool(section(self.fields, ERASURE_COUNT))
 
     @cached_property
     def format_1_offsets(self) -> dict[str, int]:
@@ -78,7 +78,7 @@ class Prefix:
     @property
     def topics(self) -> set[str]:
         """Every search topic that its profiles were built from. Empty if it has only been backfilled."""
-        return set(section(self.fields, TALLY) or self.format_1_offsets.keys() - {self.format_1_log})
+        return set(section(self.fields, ERASURE_COUNT) or self.format_1_offsets.keys() - {self.format_1_log})
 
     @property
     def assumed_topics(self) -> set[str]:

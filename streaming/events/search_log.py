@@ -72,16 +72,16 @@ def _samples(file: File, columns: LogSettings, events: EventSettings) -> list[Ta
         for role, column, paths in _choices(columns, events)
     ]
     found = inspect(file, roles, columns.encoding)
-    if found.lines and not found.layouts:
+    if found.lines and not found.tables:
         raise UserError(
             f"{file} is no search log: it has no columns of users and queries, and is not JSON Lines. "
             "Any other format needs --parser MODULE:FUNCTION."
         )
-    fitting = [one for one in found.layouts if all(role.candidates(one.table.names) for role in roles[:2])]
-    for sample in found.layouts:
+    fitting = [one for one in found.tables if all(role.candidates(one.table.names) for role in roles[:2])]
+    for sample in found.tables:
         if fitting and not any(sample is kept for kept in fitting):
             log.warning("Not read, as it has no columns of users and queries: %s", sample.table)
-    return fitting or found.layouts[:1]
+    return fitting or found.tables[:1]
 
 
 def _choices(columns: LogSettings, events: EventSettings) -> Iterator[tuple[Role, str | None, list[str]]]:

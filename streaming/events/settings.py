@@ -14,7 +14,7 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 @dataclass(frozen=True, kw_only=True)
 class EventSettings:
     user_field: str = "user_id"
-    """The field that holds the user. With commas between several, the first that names somebody."""
+    """The field that holds the user. With commas between several, the first that holds an id."""
     query_field: str = "query"
     """The field that holds the query. Dots reach into objects, lists and JSON held in a string."""
     time_field: str = "ts"

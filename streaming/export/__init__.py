@@ -1,1 +1,1 @@
-"""Profiles and audiences to files. May import `pipeline` and what it may."""
+"""Profiles and audiences to files. May import `pipeline` and the layers below it."""

@@ -1,1 +1,1 @@
-"""Recomputing every profile beside the live ones, and then replacing those. May import `backfill` and what it may."""
+"""Recomputing every profile, then replacing the live ones. May import `backfill` and the layers below it."""

@@ -42,7 +42,7 @@ def train(
     reading: Flags[CorpusSettings] = CorpusSettings(),
     downloads: Flags[DownloadSettings] = DownloadSettings(),
 ) -> None:
-    """Fit a model to labelled documents or keyword lists, publish it as the current version, and print its name.
+    """Fit a model to labelled searches, documents or keyword lists, make it the current version, and print its name.
 
     Parameters
     ----------

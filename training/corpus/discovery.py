@@ -75,7 +75,7 @@ def find_unlabelled(paths: Sequence[str], settings: CorpusSettings) -> Corpus:
     def tables(head: Head) -> list[Source]:
         # In a plain text file, commas are more likely punctuation than separators.
         named = head.file.name.suffix.lower() in SUFFIXES
-        found = [sampled for sampled in head.layouts if named or sampled.headed or sampled.table.separator in "\t"]
+        found = [sampled for sampled in head.tables if named or sampled.headed or sampled.table.separator in "\t"]
         return [columns.unlabelled_table(sampled, settings) for sampled in found]
 
     return _tables_or_lines(paths, columns.unlabelled_roles(settings), settings.encoding, tables)
@@ -85,7 +85,7 @@ def find_searches(paths: Sequence[str], query_column: str | None, encoding: str 
     """Like `find_unlabelled`, but a row that may hold a user's id is never taken whole as a query."""
 
     def tables(head: Head) -> list[Source]:
-        found = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
+        found = [sampled for sampled in head.tables if sampled.headed] or head.tables
         if not found and sum(bool(_RAW_LOG_LINE.search(line)) for line in head.lines) > len(head.lines) / 2:
             raise UserError(
                 f"The lines of {head.file} hold times, addresses or ids, and have no columns. "

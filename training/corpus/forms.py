@@ -32,7 +32,7 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     """How to read a file: a source for each sheet of a workbook, and none if it is empty."""
     settings = context.settings
     head = inspect(file, columns.labelled_roles(settings), settings.encoding)
-    if sheets := [Sheet(sampled.table, context.held_out) for sampled in head.layouts if is_sheet(sampled.table)]:
+    if sheets := [Sheet(sampled.table, context.held_out) for sampled in head.tables if is_sheet(sampled.table)]:
         for sheet in sheets:
             sheet.announce()
         return [*sheets]
@@ -46,10 +46,10 @@ def labelled_sources(file: File, context: Context) -> list[Source]:
     if sum(bool(re.search(FASTTEXT_LABEL, line)) for line in lines) > len(lines) / 2:
         return [FastTextLines(file, head.encoding)]
     vectors.refuse_foreign(file, lines)
-    told_columns = settings.form == "table" or any(sampled.headed for sampled in head.layouts)
+    told_columns = settings.form == "table" or any(sampled.headed for sampled in head.tables)
     if dictionary := dictionaries.find(file, head.encoding, [] if told_columns else lines):
         return [dictionary]
-    if head.layouts and _is_table(head.layouts[0], lines, context):
+    if head.tables and _is_table(head.tables[0], lines, context):
         return _tables(head, context)
     if context.documents_only:
         titled = sum(bool(re.match(r"[^:：]+[:：]", line)) for line in lines) >= 0.9 * len(lines)
@@ -80,7 +80,7 @@ def _without_columns(head: Head, lines: list[str], context: Context) -> Source:
 
 def _tables(head: Head, context: Context) -> list[Source]:
     # If some sheets have a header, those without one are cover pages or notes.
-    tables = [sampled for sampled in head.layouts if sampled.headed] or head.layouts
+    tables = [sampled for sampled in head.tables if sampled.headed] or head.tables
     sources: list[Source] = []
     refusals = []
     for sampled in tables:
@@ -93,7 +93,7 @@ def _tables(head: Head, context: Context) -> list[Source]:
         raise refusals[0]
     for refusal in refusals:
         log.warning("A sheet is not read. %s", refusal)
-    for sampled in head.layouts:
+    for sampled in head.tables:
         if not any(sampled is kept for kept in tables):
             log.warning("Not read, as it has no header: %s", sampled.table)
     return sources

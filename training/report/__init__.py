@@ -1,1 +1,1 @@
-"""Figures of a model and its training report. May import `fitting` and `counting`."""
+"""Figures of a model and its training report. May import `fitting`, `counting` and `corpus`."""

@@ -31,7 +31,7 @@ class SheetFile:
         if not self.path.is_file() or not self.path.stat().st_size:
             return None
         (file,) = list_files(str(self.path))
-        tables = [sampled.table for sampled in inspect(file, labelled_roles(CorpusSettings()), None).layouts]
+        tables = [sampled.table for sampled in inspect(file, labelled_roles(CorpusSettings()), None).tables]
         if len(tables) != 1 or not is_sheet(tables[0]):
             raise UserError(f"{self.path} exists, and is not a review sheet alone. Choose another --out.")
         problems = Problems()

@@ -1,1 +1,1 @@
-"""Model-labelled keywords and example searches of 25 categories, and settings tuned for them. May import `fitting`."""
+"""Model-labelled keywords and searches of 25 categories, and their tuned settings. May import `fitting` and below."""

@@ -1,1 +1,1 @@
-"""TF-IDF for other tools: hashed vectors as LIBSVM, or each document's keywords. Imports `corpus` and `counting`."""
+"""TF-IDF for other tools: hashed vectors as LIBSVM, or documents' keywords. May import `counting` and `corpus`."""

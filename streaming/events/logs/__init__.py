@@ -1,1 +1,1 @@
-"""Reading a search log whose file is known. May import Polars, which the rest of `events` does not load."""
+"""Reading the rows of a log for `search_log`. May import Polars, which parsing Kafka records does not load."""

@@ -30,7 +30,7 @@ CLEAN = "label,text\n" + "".join(f"{label},{text}\n" for label, text in ROWS)
 
 def table_in(path, encoding=None):
     (file,) = list_files(str(path))
-    return inspect(file, ROLES, encoding).layouts[0].table
+    return inspect(file, ROLES, encoding).tables[0].table
 
 
 def read(path, spans=(lines.WHOLE,), encoding=None):

@@ -8,7 +8,8 @@ import pytest
 from interests.errors import UserError
 from interests.settings import KafkaSettings
 from streaming.driver.sample import check_sample, format_warning
-from streaming.events.parser import EventParser, EventSettings
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 from streaming.kafka.brokers import Brokers
 from tests.topics import topic_of
 

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from interests.errors import UserError
 from streaming.events.outcomes import MAX_EVENTS, MAX_NESTING, REJECT_REASONS, Outcome, describe_reason
-from streaming.events.parser import EventParser, EventSettings
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 
 NOW = 1_717_243_200_000
 

@@ -13,7 +13,8 @@ import pytest
 
 from interests.errors import RetryableError, UserError
 from streaming.events.outcomes import Outcome
-from streaming.events.parser import EventParser, EventSettings
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 from streaming.local.server import free_port
 from tests.registries import Apicurio, stand_in_registry
 from tests.streaming.topologies import certificate
