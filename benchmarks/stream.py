@@ -43,9 +43,9 @@ def table(title: str, rounds: dict[str, list[dict[str, float]]], key: str) -> di
     print(f"\n{title}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
     for name, row in medians.items():
         ratios = (f"{(medians[one][key] / row[key]) ** (1 if key == 'events/s' else -1):.2f}x" for one in ours)
-        cells = (f"{value:,.0f}" if value >= 100 else f"{value:.1f}" for value in row.values())
+        cells = (f"{value:,.0f}" if value >= 100 else f"{value:.2f}" for value in row.values())
         values = [run[key] for run in rounds[name]]
-        spread = f"{min(values):,.0f} to {max(values):,.0f}"
+        spread = f"{min(values):,.1f} to {max(values):,.1f}"
         print(f"| {name} | {' | '.join(cells)} | {spread} | {' | '.join(ratios)} |")
     return {name: row[key] for name, row in medians.items()}
 

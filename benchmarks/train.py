@@ -15,8 +15,9 @@ from tfidf import write_titles
 from whole_process import INTERESTS, compare
 
 PEERS = Path(__file__).with_name("peers") / "models.py"
-NAMES = ("interests", "fasttext", "textbook")
+NAMES = ("interests", "naive-bayes", "fasttext", "textbook")
 FLAGS = {"interests": [], "python": ["--engine", "python"], "spark": ["--engine", "spark"]}
+FLAGS["naive-bayes"] = ["--no-refine"]
 
 
 def main():
