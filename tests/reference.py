@@ -1,6 +1,7 @@
 """Profiles worked out one search at a time, sharing no code with the job but the scorer."""
 
 import json
+import re
 from collections import Counter, defaultdict
 
 import pytest
@@ -40,7 +41,7 @@ def without_repeats(model, searches, previous=None, window=300):
         alike = query.startswith(text) and model.categories[best] == category
         if not silent:
             kept += [] if alike and abs(time // 1000 - then // 1000) <= window else [(user, query, time)]
-            previous[user] = query, model.categories[best], time
+            previous[user] = re.sub(r"(?<=[^\0-\x7f])[a-z']+$", "", query), model.categories[best], time
     return kept
 
 

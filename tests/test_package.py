@@ -53,7 +53,18 @@ def test_the_demo_passes_once_installed_from(source, wheel, tmp_path):
     assert "萌宠" in succeeds(programs / "interests", "demo", "--once", cwd=tmp_path)
 
 
+def test_both_jobs_and_a_rebuild_run_with_no_java_or_pyspark(wheel, tmp_path, kafka, redis_server):
+    programs = install(tmp_path, f"{wheel}[jobs]")
+    assert "pyspark" not in succeeds(programs / "pip", "freeze")
+    interests, cache = programs / "interests", tmp_path / "cache"
+    bare = {"PATH": str(programs), "INTERESTS_CACHE": str(cache), "INTERESTS_ENGINE": "python"}
+    name = train_and_stream([interests, "train"], [interests, "stream"], tmp_path, kafka, redis_server, bare)
+    places = ["--kafka", kafka.address, "--topic", name, "--redis", redis_server.url, "--prefix", name]
+    assert "Rebuilt" in succeeds(interests, "rebuild", "--model", tmp_path / "model", *places, env=bare, cwd=tmp_path)
+    assert not cache.exists()
+
+
 def test_both_jobs_run_on_spark_3_5(wheel, tmp_path, kafka, redis_server):
     programs = install(tmp_path, f"{wheel}[spark]", "pyspark==3.5.*")
     jobs = ([programs / "interests", job] for job in ("train", "stream"))
-    train_and_stream(*jobs, tmp_path, kafka, redis_server, os.environ)
+    train_and_stream(*jobs, tmp_path, kafka, redis_server, os.environ | {"INTERESTS_ENGINE": "spark"})

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -204,6 +205,16 @@ def test_repeats_count_once_by_default_in_any_batches_and_several_searches_of_a_
     )
     assert own.status().noted["repeat"] > 100
     assert sum(json.loads(value)["searches"] for value in own.stored().values()) <= len(bursts)
+
+
+@ON_PYTHON
+def test_a_search_sent_at_every_keystroke_weighs_as_much_as_any_other(scenario, run):
+    assert run("train", "--starter", "--model", scenario.folder / "model").returncode == 0
+    typed = Path(__file__).parents[1] / "events/samples/kafka/as-you-type.jsonl"
+    send(scenario, typed.read_bytes().splitlines(), key=b"u1")
+    scenario.drain(repeat_window=None)
+    top = {one["category"]: one["score"] for one in json.loads(scenario.stored()["u1"])["top"][:2]}
+    assert top == pytest.approx({"萌宠": 0.5, "旅游": 0.5}, abs=0.07)
 
 
 @pytest.mark.slow

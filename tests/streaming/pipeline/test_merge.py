@@ -21,7 +21,7 @@ from streaming.store.transaction import VERSION_BYTES
 from tests.reference import WEEK_MS, assert_profile, expected_profiles, without_repeats
 from tests.searches import JUNE_2024, WORDS
 
-QUERIES = [terms[0] for terms in WORDS.values()] + ["猫粮 狗粮", "猫粮 狗粮 仓鼠", "火锅 小吃"]
+QUERIES = [terms[0] for terms in WORDS.values()] + ["猫粮 狗粮", "猫粮 狗粮 仓鼠", "火锅 小吃", "猫粮tui"]
 SOURCES = np.array([3, 2**47 + 1, 2**48 - 1])
 FIRST_OFFSETS = [0, 2**32 - 2, 2**47]
 

@@ -105,12 +105,13 @@ def test_an_erasure_holds_after_its_tombstone_has_expired(prefix, six_categories
     ("queries", "gap_ms", "counted"),
     [
         (["猫粮"] * 20, 30_000, 1),
-        (["m", "mao", "猫粮", "猫粮tui", "猫粮推", "猫粮推荐"], 300, 2),
+        (["m", "mao", "猫粮", "猫粮tui", "猫粮推", "猫粮推荐"], 300, 1),
         (["猫粮", "狗粮", "猫砂", "猫粮"], 1000, 4),
+        (["猫粮 a", "猫粮 b"], 1000, 2),
         (["猫粮", "猫粮"], 301_000, 2),
         (["猫粮", "猫粮 机票 民宿 签证 景点"], 1000, 2),
     ],
-    ids=["paging", "as you type", "other searches", "later", "another category"],
+    ids=["paging", "as you type", "other searches", "other words", "later", "another category"],
 )
 @pytest.mark.parametrize("together", [True, False])
 def test_a_burst_of_one_search_counts_about_once(prefix, six_categories, queries, gap_ms, counted, together):
