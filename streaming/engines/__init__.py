@@ -1,1 +1,1 @@
-"""What feeds Kafka records to the pipeline. May import `pipeline` and what it may."""
+"""What feeds Kafka records to the pipeline. May import `pipeline` and the layers below it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from streaming.pipeline.worker import Plan, Report
 
 
-class Outcome(NamedTuple):
+class Poll(NamedTuple):
     reports: list[Report]
     """Those that have arrived since the last poll."""
     finished_batch: int
@@ -19,7 +19,7 @@ class Engine(Protocol):
     def start(self, plan: Plan, offsets: Mapping[str, int]) -> None:
         """Feed each partition from its offset on, whole and in order, to one `Worker` at a time."""
 
-    def poll(self, thorough: bool) -> Outcome:
+    def poll(self, thorough: bool) -> Poll:
         """Unless `thorough`, it may leave out the ends and a failure. Raises the failure that ended the feeding."""
 
     def stop(self) -> None:

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from interests.errors import EngineError, RetryableError, UserError
-from streaming.engines.interface import Outcome
+from streaming.engines.interface import Poll
 from streaming.kafka.consumer import Consumer, open_consumer
 from streaming.pipeline.worker import Plan, Records, Report, Worker, transient_errors_retried
 from streaming.pipeline.writer import CHUNK_ROWS
@@ -34,7 +34,7 @@ class PythonEngine:
             theirs.close()
             self._workers.append((process, ours))
 
-    def poll(self, thorough: bool) -> Outcome:
+    def poll(self, thorough: bool) -> Poll:
         """What arrives between two thorough polls is one batch."""
         reports, ends = [], dict[str, int]()
         for process, pipe in self._workers:
@@ -50,7 +50,7 @@ class PythonEngine:
                 report.batch, ends = self._batch, ends | positions
                 reports += [report] if report.reached else []
         self._batch += thorough
-        return Outcome(reports, self._batch - 1, ends)
+        return Poll(reports, self._batch - 1, ends)
 
     def stop(self) -> None:
         while self._workers:

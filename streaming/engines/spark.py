@@ -23,8 +23,8 @@ from interests.errors import EngineError
 from interests.spark import internals
 from interests.spark.session import SPARK_GONE, spark_session
 from interests.spark.task_errors import cause_of, tagged
-from streaming.engines.interface import Outcome
-from streaming.events.parser import MAX_RECORD_BYTES
+from streaming.engines.interface import Poll
+from streaming.events.outcomes import MAX_RECORD_BYTES
 from streaming.kafka.brokers import Partition
 from streaming.pipeline.worker import KEY_BYTES, Plan, Records, Report, Worker
 
@@ -69,10 +69,10 @@ class SparkEngine:
         )
         self._cleanup.callback(self._query.stop)
 
-    def poll(self, thorough: bool) -> Outcome:
+    def poll(self, thorough: bool) -> Poll:
         batch, ends = self._finished() if thorough else (-1, {})
         waiting = self._reports.value  # Taken second: a task's report arrives before its batch ends.
-        return Outcome([waiting.pop(0) for _ in range(len(waiting))], batch, ends)
+        return Poll([waiting.pop(0) for _ in range(len(waiting))], batch, ends)
 
     def stop(self) -> None:
         with suppress(*SPARK_GONE, PySparkException):

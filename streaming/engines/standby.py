@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from interests.errors import EngineError, RetryableError
-from streaming.engines.interface import Engine, Outcome
+from streaming.engines.interface import Engine, Poll
 from streaming.pipeline.worker import Plan
 
 FAILURES_BEFORE_STANDBY = 2
@@ -35,17 +35,17 @@ class WithStandby:
             self._until = time.monotonic() + LEAST_SECONDS
         self._active.start(plan, offsets)
 
-    def poll(self, thorough: bool) -> Outcome:
+    def poll(self, thorough: bool) -> Poll:
         if self._active is self._standby and not self._unread and time.monotonic() > self._until:
             self._failures = 0
             raise RetryableError("handing back to Spark")
         try:
-            outcome = self._active.poll(thorough)
+            poll = self._active.poll(thorough)
         except EngineError:
             self._failures += 1
             raise
-        self._unread = {source: end for source, end in self._unread.items() if outcome.ends.get(source, 0) < end}
-        return outcome
+        self._unread = {source: end for source, end in self._unread.items() if poll.ends.get(source, 0) < end}
+        return poll
 
     def stop(self) -> None:
         self._active.stop()

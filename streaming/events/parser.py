@@ -10,12 +10,10 @@ import pyarrow.compute as pc
 from interests.profiles.profile import epoch_ms
 from streaming.events import time_text
 from streaming.events.decoding import Decoder, checked_values
-from streaming.events.outcomes import FIRST_REJECT, MAX_RECORD_BYTES, MAX_USER_BYTES, REJECT_REASONS, Outcome
+from streaming.events.outcomes import FIRST_REJECT, Outcome
 from streaming.events.rules import Rules, as_texts, rule_out, spelled
 from streaming.events.settings import DEFAULTS, EventSettings
 from streaming.events.times import TimeReader, record_times_ms
-
-__all__ = ["MAX_RECORD_BYTES", "MAX_USER_BYTES", "REJECT_REASONS", "EventParser", "Events"]
 
 SEARCHES = pa.schema({"user": pa.string(), "query": pa.string(), "time": pa.int64(), "record": pa.int64()})
 SLICE_RECORDS = 4_096

@@ -36,7 +36,7 @@ _decode = msgspec.json.Decoder(_Stored).decode
 _state_of = attrgetter("state")
 
 
-class Decoder:
+class ProfileDecoder:
     def __init__(self, lists: CategoryLists) -> None:
         self._lists, self._ids = lists, np.array(sorted(lists.names))
         column = {name: place for place, name in enumerate(lists.current)}

@@ -19,7 +19,7 @@ from streaming.store.category_lists import CategoryLists, remainder_of
 SCORE_STEPS = 10_000
 
 
-class Encoder:
+class ProfileEncoder:
     def __init__(self, lists: CategoryLists, model: str, settings: ProfileSettings) -> None:
         names, self._list_id = lists.current, lists.current_id
         self._top = _Ranking(names, settings)

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from interests.profiles.keys import Keys
 from interests.profiles.values import read_values, scan_users
 from streaming.pipeline.arrays import ERASURE, LastSearches
-from streaming.pipeline.decoding import Decoder
+from streaming.pipeline.decoding import ProfileDecoder
 from streaming.pipeline.state import source_id
 from streaming.store.metadata import Metadata
 from streaming.store.progress import Progress
@@ -68,7 +68,7 @@ def read_profiles(client: Any, keys: Keys, users: Sequence[str] | None = None) -
     for some in scan_users(client, keys, USERS_AT_ONCE) if users is None else [list(users)]:
         values = read_values(client, [keys.user(user) for user in some])
         lists, half_life_ms = metadata.stored_lists(), metadata.half_life_ms()  # Read second: they are written first.
-        decoder = Decoder(lists)
+        decoder = ProfileDecoder(lists)
         decoded = decoder.decode(values)
         rows = np.setdiff1d(np.flatnonzero([value is not None for value in values]), decoded.foreign).tolist()
         ours = [values[row] or b"" for row in rows]

@@ -14,7 +14,9 @@ from redis.exceptions import NoPermissionError, ResponseError
 from interests.errors import RetryableError
 from interests.profiles.connection import REDIS_ERRORS
 from interests.profiles.profile import epoch_ms
-from streaming.events.parser import MAX_USER_BYTES, REJECT_REASONS, EventParser, EventSettings
+from streaming.events.outcomes import MAX_USER_BYTES, REJECT_REASONS
+from streaming.events.parser import EventParser
+from streaming.events.settings import EventSettings
 from streaming.events.times import record_times_ms
 from streaming.kafka.brokers import KAFKA_ERRORS, Brokers, MissingTopicError, Partition
 from streaming.pipeline.copies import CopyGuard

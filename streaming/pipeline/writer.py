@@ -18,8 +18,8 @@ from interests.profiles.connection import connect
 from interests.profiles.keys import Keys
 from interests.profiles.profile import TOMBSTONE_TTL_MS, epoch_ms, tombstone
 from streaming.pipeline.arrays import Searches
-from streaming.pipeline.decoding import Decoded, Decoder
-from streaming.pipeline.encoding import Encoder
+from streaming.pipeline.decoding import Decoded, ProfileDecoder
+from streaming.pipeline.encoding import ProfileEncoder
 from streaming.pipeline.merge import ADDED, SEEN, merge
 from streaming.pipeline.scores import ABSTAINED, ScoreCache, ScoredQueries
 from streaming.pipeline.settings import ProfileSettings
@@ -68,7 +68,10 @@ class _Block(NamedTuple):
 class ProfileWriter:
     def __init__(self, config: WriterConfig) -> None:
         self.config, self.store, settings = config, config.store(), config.settings
-        self.encoder, self._decoder = Encoder(config.lists, config.model.version, settings), Decoder(config.lists)
+        self.encoder, self._decoder = (
+            ProfileEncoder(config.lists, config.model.version, settings),
+            ProfileDecoder(config.lists),
+        )
         self.foreign_keys: set[str] = set()
         """A few of the keys met that hold something else than a profile."""
         self._scores = ScoreCache(config.model, settings.min_confidence, config.lists.current)

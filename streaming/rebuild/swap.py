@@ -17,7 +17,7 @@ from interests.profiles.keys import Keys
 from interests.profiles.profile import TOMBSTONE_TTL_MS, epoch_ms
 from interests.profiles.values import read_values, scan_users
 from streaming.driver.run import Run
-from streaming.pipeline.decoding import Decoder
+from streaming.pipeline.decoding import ProfileDecoder
 from streaming.pipeline.state import source_id
 from streaming.pipeline.writer import ProfileWriter
 from streaming.store.metadata import HISTORY, LISTS, Metadata
@@ -40,7 +40,7 @@ class Swap:
     def __init__(self, run: Run, live: Keys, rebuild: str, origins: dict[str, int]) -> None:
         self._run, self._live, self._rebuild, self._origins = run, live, rebuild, origins
         self._client, self._rebuilt = run.writer.store.client, run.writer.config.keys
-        self._decoder = Decoder(run.writer.config.lists)
+        self._decoder = ProfileDecoder(run.writer.config.lists)
         self.replaced = self.removed = 0
 
     def steps(self) -> Iterator[None]:

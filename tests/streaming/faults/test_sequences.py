@@ -21,7 +21,7 @@ from streaming.backfill.command import backfill
 from streaming.commands.forget import forget
 from streaming.commands.stream import stream
 from streaming.engines import launch
-from streaming.engines.interface import Outcome
+from streaming.engines.interface import Poll
 from streaming.kafka.consumer import open_consumer
 from streaming.local.redis_server import RedisServer
 from streaming.pipeline.settings import ProfileSettings
@@ -54,7 +54,7 @@ class InlineEngine:
         size, found = self._draw.choice([1, 3, 100]), self._consumer.poll(0.01)
         chunks = [(place, records[at : at + size]) for place, records in found for at in range(0, len(records), size)]
         reports = [self._worker.process([chunk]) for chunk in chunks]
-        return Outcome(reports, 0, {one.source: end for one, end in self._consumer.positions().items()})
+        return Poll(reports, 0, {one.source: end for one, end in self._consumer.positions().items()})
 
     def stop(self):
         self._consumer.close()

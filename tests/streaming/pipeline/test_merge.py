@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from interests.profiles.profile import tombstone
 from streaming.pipeline.arrays import Searches
-from streaming.pipeline.decoding import Decoder
-from streaming.pipeline.encoding import Encoder
+from streaming.pipeline.decoding import ProfileDecoder
+from streaming.pipeline.encoding import ProfileEncoder
 from streaming.pipeline.merge import SEEN, merge
 from streaming.pipeline.scores import ScoreCache, ScoredQueries
 from streaming.pipeline.settings import ProfileSettings
@@ -29,7 +29,7 @@ FIRST_OFFSETS = [0, 2**32 - 2, 2**47]
 def adder(categories, scored, **options):
     """Gives add(values, rows), where a row is (user, query, time, source, offset), all numbers."""
     lists, options = CategoryLists.of([], categories), ProfileSettings(**{"repeat_window": timedelta(0)} | options)
-    decoder, encoder = Decoder(lists), Encoder(lists, "m", options)
+    decoder, encoder = ProfileDecoder(lists), ProfileEncoder(lists, "m", options)
     if not isinstance(scored, ScoredQueries):
         best = np.argmax(scored, axis=1)
         texts = pa.array(map(str, range(len(best))))
@@ -90,7 +90,7 @@ def test_any_set_of_categories_is_stored_and_read_back(sets):
     for row, columns in zip(shares, sets, strict=True):
         row[list(columns)] = 1 / len(columns)
     values = adder(names, shares)([None] * len(sets), [(n, n, JUNE_2024, 0, n) for n in range(len(sets))])
-    read = Decoder(CategoryLists.of([names], ["new", *names])).decode(values).profiles.shares.toarray()
+    read = ProfileDecoder(CategoryLists.of([names], ["new", *names])).decode(values).profiles.shares.toarray()
     np.testing.assert_allclose(read[:, :1000], shares, atol=4e-5)
     assert all(len(json.loads(v)["state"]) <= 56 + 6 * len(columns) for v, columns in zip(values, sets, strict=True))
 
