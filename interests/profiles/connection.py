@@ -28,8 +28,15 @@ _FORMS = (
 
 
 class _Cluster(RedisCluster):
-    def _record_error_metric(self, *_: Any, **__: Any) -> None:
-        """In redis-py 8 this raises AttributeError in place of the error from a slot that is on the move."""
+    """redis-py 8 knows only the nodes that own a slot, and fails when sent to a new one that is importing its first."""
+
+    def get_node(self, host: str | None = None, port: int | None = None, node_name: str | None = None) -> Any:
+        return super().get_node(host, port, node_name) or (ClusterNode(host, port) if host else None)
+
+    def pipeline(self, *arguments: Any, **options: Any) -> Any:
+        pipeline: Any = super().pipeline(*arguments, **options)
+        pipeline.get_node = self.get_node
+        return pipeline
 
 
 def connect(url: str, password: str | None = None, retries: int = 2) -> Any:

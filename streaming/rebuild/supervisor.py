@@ -13,6 +13,8 @@ from streaming.engines.interface import Engine
 from streaming.rebuild.swap import Swap
 from streaming.settings import StreamSettings
 
+FEW_SEARCHES = 100
+"""With fewer, a model may well abstain on them all."""
 log = logging.getLogger(__name__)
 
 
@@ -56,7 +58,8 @@ class RebuildSupervisor(Supervisor):
         run.check()
         status = self._meter.status
         rejected, counted = sum(status.rejected.values()), status.counted + self.counted_in_logs
-        if not self._may_lose and (rejected > status.records / 2 or (status.records and not counted)):
+        by_chance = 0 < status.abstained + status.noted.get("replayed_or_erased", 0) < FEW_SEARCHES
+        if not self._may_lose and (rejected > status.records / 2 or (status.records and not counted and not by_chance)):
             raise UserError(
                 f"Of {status.records:,} records, these settings count {status.counted:,} and reject {rejected:,}. "
                 "Nothing was changed. Try them with `interests peek`, or pass --accept-loss."

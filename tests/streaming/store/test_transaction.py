@@ -87,6 +87,19 @@ def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, clust
     assert Progress(prefix.redis, prefix.keys).applied("source") == 5
 
 
+def test_progress_and_profiles_are_read_while_a_new_shard_imports_its_first_slot(new_prefix, tmp_path):
+    with Cluster(tmp_path, shards=2) as cluster:
+        prefix, read = new_prefix(cluster.url), []
+        store_at(prefix, 5)
+        prefix.redis.set(key := prefix.keys.user("u"), "moved")
+
+        def meanwhile():
+            read.append((Progress(prefix.redis, prefix.keys).applied("source"), prefix.redis.get(key)))
+
+        cluster.move(key_slot(key.encode()), cluster.add_node(), meanwhile)
+        assert read == [(5, b"moved")]
+
+
 def test_progress_follows_slots_to_a_new_shard_and_is_void_if_that_shard_forgets_them(new_prefix, cluster):
     prefix = new_prefix(cluster.url)
     store = store_at(prefix, 5)
