@@ -6,6 +6,9 @@ from typing import Any
 from hdfs_native import FileReader
 from hdfs_native.fsspec import HdfsFileSystem
 
+_NEVER_FREED: list["FileSystem"] = []
+"""In a forked child fsspec drops its clients, and freeing one waits for ever for threads that the child lacks."""
+
 
 class _Reader(FileReader):
     """With the two things that Python's buffered readers need of a raw stream."""
@@ -23,6 +26,7 @@ class _Reader(FileReader):
 class FileSystem(HdfsFileSystem):
     def __init__(self, *arguments: Any, use_listings_cache: bool = False, **options: Any) -> None:
         super().__init__(*arguments, **options)  # It caches no listings, and takes any option for a Hadoop setting.
+        _NEVER_FREED.append(self)
 
     def mv(self, path1: str, path2: str, **options: Any) -> None:
         super().mv(path1, path2, overwrite=True)
