@@ -41,8 +41,14 @@ def test_a_reader_needs_no_numpy_or_spark_and_a_missing_extra_is_named(wheel, tm
     assert "redis" in installed and not installed & {"numpy", "pyspark", "polars"}
     assert "no profile" in succeeds(programs / "interests", "show", "nobody", "--redis", redis_server.url, cwd=tmp_path)
 
-    for command, extra in (("classify", "model"), ("stream", "jobs"), ("demo", "all")):
-        done = subprocess.run([programs / "interests", command], capture_output=True, text=True, cwd=tmp_path)
+    stream = "stream --model m --checkpoint c"
+    for command, extra in (
+        ("classify", "model"),
+        (stream, "spark"),
+        (f"{stream} --engine python", "jobs"),
+        ("demo", "all"),
+    ):
+        done = subprocess.run([programs / "interests", *command.split()], capture_output=True, text=True, cwd=tmp_path)
         assert done.returncode == 2 and f"pip install 'query-interests[{extra}]'" in done.stderr
 
 
