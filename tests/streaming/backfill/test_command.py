@@ -10,7 +10,6 @@ from tests.searches import DAY, days_ago, some_searches
 from tests.streaming.faults.conftest import wired
 
 START = days_ago(61)
-ON_PYTHON = pytest.mark.parametrize("engine", ["python"])
 
 
 def test_a_backfill_cut_short_then_run_twice_counts_once_and_the_stream_takes_over(tmp_path, kafka, run, engine):
@@ -53,7 +52,6 @@ def test_a_backfill_after_the_stream_stops_where_it_began_and_leaves_the_erased_
     scenario.check(expected=expected)
 
 
-@ON_PYTHON
 @pytest.mark.parametrize(("stray_days_ago", "days"), [(-1 / 24, 1), (0.01, 60)], ids=["ahead", "late"])
 def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days_ago, days):
     history, stray = (
@@ -68,7 +66,6 @@ def test_a_stray_time_in_a_log_does_not_set_the_cutoff(scenario, run, stray_days
     scenario.check(f"a log with a stray time, {'ahead' if stray_days_ago < 0 else 'also in Kafka'}")
 
 
-@ON_PYTHON
 @pytest.mark.parametrize(("others", "rows"), [(0, 3), (300, 100)])
 def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, others, rows):
     scenario.produce([("stray", "火锅", 10**12), *some_searches(scenario.random, others, start=days_ago(2), days=1)])
@@ -78,7 +75,6 @@ def test_a_stray_time_in_the_stream_does_not_set_the_cutoff(scenario, run, other
     scenario.check("a streamed search dated 2001, then a backfill" if others else None)
 
 
-@ON_PYTHON
 def test_a_stream_that_began_late_in_an_hour_is_no_stray_also_beside_a_log_in_whole_seconds(scenario, run):
     hour = days_ago(1) // 3_600_000 * 3_600_000
     older = some_searches(scenario.random, 200, start=hour - 2 * DAY, days=1)
@@ -91,7 +87,6 @@ def test_a_stream_that_began_late_in_an_hour_is_no_stray_also_beside_a_log_in_wh
     scenario.check(expected=expected_profiles(scenario.model, older + scenario.sent))
 
 
-@ON_PYTHON
 def test_a_stray_time_does_not_make_the_next_days_log_overlap(scenario, run):
     first, second = (some_searches(scenario.random, 100, start=days_ago(days), days=1) for days in (5, 4))
     for name, rows in [("1.csv", [*first, ("stray", "火锅", days_ago(-1 / 24))]), ("2.csv", second)]:
@@ -99,7 +94,6 @@ def test_a_stray_time_does_not_make_the_next_days_log_overlap(scenario, run):
     scenario.check(expected=expected_profiles(scenario.model, first + second))
 
 
-@ON_PYTHON
 def test_the_same_log_with_another_filter_is_refused_and_a_rebuild_takes_it(scenario, run):
     rows = [("u", "猫粮", days_ago(3), "click"), ("u", "机票", days_ago(2), "search")]
     file = scenario.log_file("log.csv", rows, header=("user_id", "query", "ts", "action"))
@@ -112,7 +106,6 @@ def test_the_same_log_with_another_filter_is_refused_and_a_rebuild_takes_it(scen
     scenario.check("a backfill again with another filter")
 
 
-@ON_PYTHON
 def test_a_profile_ends_ttl_after_its_newest_row_and_rows_too_old_are_counted(scenario, redis_server, run):
     rows = [
         ("gone", "猫粮", days_ago(200)),

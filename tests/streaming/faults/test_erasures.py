@@ -28,8 +28,8 @@ class Erasing(Scenario):
 
 
 @pytest.fixture
-def counted(tmp_path, kafka):
-    with RedisServer(tmp_path / "redis") as server, Erasing(tmp_path, kafka, server.url) as scenario:
+def counted(tmp_path, kafka, engine):
+    with RedisServer(tmp_path / "redis") as server, Erasing(tmp_path, kafka, server.url, engine=engine) as scenario:
         recent = some_searches(scenario.random, 300, start=days_ago(31))
         scenario.redis, scenario.searches = Redis(port=server.port), scenario.produce(recent)
         scenario.drain()
@@ -96,8 +96,8 @@ def test_a_backfill_under_a_new_prefix_leaves_out_erased_users_and_later_erasure
 
 
 @pytest.mark.slow
-def test_an_expired_tombstone_and_another_shard_back_empty_bring_nobody_back(tmp_path, kafka, run):
-    with Cluster(tmp_path / "cluster") as cluster, Erasing(tmp_path, kafka, cluster.url) as scenario:
+def test_an_expired_tombstone_and_another_shard_back_empty_bring_nobody_back(tmp_path, kafka, run, engine):
+    with Cluster(tmp_path / "cluster") as cluster, Erasing(tmp_path, kafka, cluster.url, engine=engine) as scenario:
         scenario.produce(300)
         scenario.drain()
         scenario.forget(run, USER)

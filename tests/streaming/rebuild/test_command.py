@@ -11,7 +11,6 @@ from tests.streaming.faults.test_topologies import under_load
 from tests.streaming.scenario import Scenario, eventually
 from tests.streaming.topologies import Cluster
 
-ON_PYTHON = pytest.mark.parametrize("engine", ["python"])
 BAD_WORDS = {"萌宠": WORDS["旅游"], "junk": ["zzqqxx", *WORDS["美食"]]}
 
 
@@ -62,7 +61,6 @@ def test_a_rebuild_beside_a_busy_stream_undoes_a_bad_model_and_changes_the_half_
         assert leftovers(scenario, scenario.redis) == [] and scenario.status().warning == ""
 
 
-@ON_PYTHON
 @pytest.mark.parametrize("phase", ["counting", "replacing"])
 def test_a_killed_rebuild_is_reported_and_can_be_run_again(tmp_path, kafka, engine, phase):
     with wired(tmp_path, kafka, engine) as scenario:
@@ -82,7 +80,6 @@ def test_a_killed_rebuild_is_reported_and_can_be_run_again(tmp_path, kafka, engi
         assert leftovers(scenario, scenario.redis) == []
 
 
-@ON_PYTHON
 def test_a_rebuild_says_what_it_would_lose_and_takes_it_from_logs_or_goes_on_when_told(scenario, run):
     history = some_searches(scenario.random, 300, start=days_ago(40), days=10)
     old = scenario.log_file("old.csv", history)
@@ -112,8 +109,8 @@ def test_a_rebuild_says_what_it_would_lose_and_takes_it_from_logs_or_goes_on_whe
     scenario.check(expected=expected_profiles(scenario.model, kept, half_life_ms=WEEK_MS))
 
 
-def test_a_rebuild_on_a_cluster_under_load(tmp_path, kafka):
-    with Cluster(tmp_path) as cluster, Scenario(tmp_path, kafka, cluster.url) as scenario:
+def test_a_rebuild_on_a_cluster_under_load(tmp_path, kafka, engine):
+    with Cluster(tmp_path) as cluster, Scenario(tmp_path, kafka, cluster.url, engine=engine) as scenario:
         scenario.produce()
         scenario.drain(only="query=火锅")
         scenario.start()
@@ -121,7 +118,6 @@ def test_a_rebuild_on_a_cluster_under_load(tmp_path, kafka):
         scenario.check("Cluster: a rebuild under load")
 
 
-@ON_PYTHON
 def test_a_rebuild_that_would_do_harm_stops_and_leaves_everything_as_it_was(tmp_path, kafka, engine):
     with wired(tmp_path, kafka, engine) as scenario:
         scenario.produce(some_searches(scenario.random, 9000, users=9000))
@@ -145,7 +141,6 @@ def test_a_rebuild_that_would_do_harm_stops_and_leaves_everything_as_it_was(tmp_
         stops(job, 2, "room for a second copy")
 
 
-@ON_PYTHON
 def test_a_rebuild_knows_from_the_checkpoint_what_an_empty_redis_has_lost(tmp_path, kafka, engine):
     with wired(tmp_path, kafka, engine) as scenario:
         scenario.produce(300)
@@ -161,7 +156,6 @@ def test_a_rebuild_knows_from_the_checkpoint_what_an_empty_redis_has_lost(tmp_pa
         assert job.ends() == 2 and "Erasures have been lost" in job.output
 
 
-@ON_PYTHON
 def test_a_rebuild_keeps_the_old_rows_of_users_who_are_still_active_and_no_others(scenario):
     old = [(user, "猫粮", days_ago(120)) for user in ("active", "gone")]
     scenario.produce([("active", "机票", days_ago(1))])
