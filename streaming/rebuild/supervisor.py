@@ -38,7 +38,7 @@ class RebuildSupervisor(Supervisor):
     def _watch(self, run: Run, engine: Engine) -> bool:
         run.start(engine)
         self.swap, next_check = Swap(run, self._live, self._rebuild, self.origins), 0.0
-        steps = self._replace(run)
+        steps = self._replace()
         while True:
             run.step()
             if time.monotonic() >= next_check:
@@ -53,9 +53,9 @@ class RebuildSupervisor(Supervisor):
             elif next(steps, True):
                 return True
 
-    def _replace(self, run: Run) -> Iterator[None]:
+    def _replace(self) -> Iterator[None]:
         """Unless the totals point to a wrong setting, which would delete most profiles."""
-        run.check()
+        self._meter.add([], float("inf"))  # Spark reports a batch's tasks before it ends the batch.
         status = self._meter.status
         rejected, counted = sum(status.rejected.values()), status.counted + self.counted_in_logs
         by_chance = 0 < status.abstained + status.noted.get("replayed_or_erased", 0) < FEW_SEARCHES
