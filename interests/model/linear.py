@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 CHUNK_SCORES = 2_000_000  # Characters times categories. With many categories, this keeps the scores in the cache.
+PREFIX_SHIFT = 45
 _ARRAYS = ("buckets", "idf", "weights", "bias", "signatures", "exact_keys", "exact_columns")
 
 
@@ -111,6 +112,13 @@ class Model:
         bits[self.buckets[: len(self.signatures)]] = ~self.signatures
         return bits
 
+    @functools.cached_property
+    def _exact_prefixes(self) -> np.ndarray:
+        """Which top bits occur in `exact_keys`. It spares most queries a binary search."""
+        occurs = np.zeros(1 << 64 - PREFIX_SHIFT, bool)
+        occurs[self.exact_keys >> PREFIX_SHIFT] = True
+        return occurs
+
     def idf_table(self) -> np.ndarray:
         """The IDF of every bucket, seen or not."""
         return self.idf[self.row_of[:-1]]
@@ -174,8 +182,9 @@ class Model:
         columns = np.full(len(counts.indptr) - 1, -1)
         if len(self.exact_keys):
             keys = hashing.text_keys(counts.indices, counts.data, counts.indptr)
-            places = np.minimum(self.exact_keys.searchsorted(keys), len(self.exact_keys) - 1)
-            columns = np.where(self.exact_keys[places] == keys, self.exact_columns[places], -1)
+            rows = self._exact_prefixes.take(keys >> PREFIX_SHIFT).nonzero()[0]
+            places = np.minimum(self.exact_keys.searchsorted(keys[rows]), len(self.exact_keys) - 1)
+            columns[rows] = np.where(self.exact_keys[places] == keys[rows], self.exact_columns[places], -1)
         if self.header.pins and text:
             lines = text.split("\n")
             for row, phrase in enumerate(phrases(lines) if self.features.plain else map(tidy_spaces, lines)):

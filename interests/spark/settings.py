@@ -10,8 +10,10 @@ from interests.spark.installation import installed_spark
 
 # Spark runs a worker for each core already.
 ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# With Arrow's own allocator, NumPy could not reuse what Arrow frees.
-WORKER_ENVIRONMENT = dict.fromkeys(ONE_THREAD, "1") | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+WORKER_ENVIRONMENT = dict.fromkeys(ONE_THREAD, "1") | {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # With Arrow's own allocator, NumPy could not reuse what Arrow frees.
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # Clearing huge pages costs more than they save, for arrays that are used once.
+}
 ALWAYS = {
     # Spark's own pattern, and URLs with a login, which the UI would show in the command line.
     "spark.redaction.regex": r"(?i)secret|password|token|access[.]?key|://[^/\s]*:\S*@",

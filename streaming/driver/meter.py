@@ -42,7 +42,7 @@ class Meter:
         self._unfinished = ""
         self._foreign_keys: set[str] = set()
 
-    def add(self, reports: list[Report], finished_batch: float) -> None:
+    def add(self, reports: list[Report], finished_batch: int) -> None:
         for report in reports:
             self._close_through(report.batch - 1)
             self._open[report.batch].append(report)
@@ -50,6 +50,10 @@ class Meter:
                 log.warning("The key %r holds no profile. It is left as it is, and its searches are not counted.", key)
                 self._foreign_keys.add(key)
         self._close_through(finished_batch)
+
+    def close_batches(self) -> None:
+        """Count every report so far, although its batch has not ended."""
+        self._close_through(max(self._open, default=0))
 
     def measure(self, ends: Mapping[str, int], reached: Mapping[str, int]) -> None:
         """The lag and the rate."""
@@ -70,7 +74,7 @@ class Meter:
         self.status.warning = " ".join(filter(None, [fault, self._unfinished, self._format_warning]))
         client.set(keys.status, msgspec.json.encode(self.status))
 
-    def _close_through(self, last: float) -> None:
+    def _close_through(self, last: int) -> None:
         """Log and count the batches up to this one."""
         status = self.status
         for batch in sorted(batch for batch in self._open if batch <= last):

@@ -87,7 +87,7 @@ class Run:
         with closing(self.writer):
             if self._engine:
                 self._engine.stop()
-            self._meter.add([], float("inf"))
+            self._meter.close_batches()
 
     def _advance(self, offsets: dict[str, int]) -> None:
         self.reached |= {source: max(offset, self.reached[source]) for source, offset in offsets.items()}

@@ -26,7 +26,7 @@ def prepare(name: str, model: str) -> None:
         if not find_spec("pyspark"):
             raise UserError("Spark is not installed. Pass --engine python, or: pip install 'query-interests[spark]'")
         return
-    os.environ.update(WORKER_ENVIRONMENT)
+    os.environ.update(WORKER_ENVIRONMENT, MALLOC_ARENA_MAX="1")  # So that one thread reuses what another frees.
     multiprocessing.forkserver.ensure_running()
     import streaming.engines.without_pandas  # noqa: F401
 

@@ -6,7 +6,7 @@ Each element of a list becomes a row, and the fields outside the list are repeat
 
 import re
 from collections.abc import Callable, Sequence
-from operator import attrgetter, length_hint
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +16,7 @@ from interests.errors import UserError
 from streaming.events.outcomes import MAX_EVENTS, MAX_NESTING, Outcome
 
 Keys = tuple[str, ...]
+Column = Callable[[list[Any]], list[Any]]
 JSON_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 looks_like_json = re.compile(r'\s*(\{|"|\[\s*[\[\]{"])').match
 
@@ -61,6 +62,11 @@ def _spellings(path: str) -> list[Keys]:
     return [(*names[:at], ".".join(names[at:])) for at in reversed(range(len(names)))]
 
 
+def _column(attribute: str) -> Column:
+    """Twice as fast as `attrgetter`. The attribute is a name of our own, never the user's."""
+    return eval(f"lambda objects: [one.{attribute} for one in objects]")
+
+
 class _Level:
     """The objects at one place in a record, and the fields wanted from them."""
 
@@ -70,8 +76,8 @@ class _Level:
     def __init__(self, place: Keys, wanted: list[Keys], query: Keys, missing: Any) -> None:
         self._is_root = not place
         self._holds_query = query[: len(place)] == place
-        self._values: dict[Keys, attrgetter] = {}
-        self._below: list[tuple[attrgetter, _Level]] = []
+        self._values: dict[Keys, Column] = {}
+        self._below: list[tuple[Column, _Level]] = []
         fields, names = [], {}
         for number, name in enumerate(dict.fromkeys(keys[len(place)] for keys in wanted)):
             here, attribute, kind = (*place, name), f"field{number}", Any
@@ -80,10 +86,10 @@ class _Level:
                 raise UserError(f"The field {'.'.join(here)!r} is named both as a value and as an object.")
             if deeper:
                 level = _Level(here, deeper, query, missing)
-                self._below.append((attrgetter(attribute), level))
+                self._below.append((_column(attribute), level))
                 kind = level.type
             else:
-                self._values[here] = attrgetter(attribute)
+                self._values[here] = _column(attribute)
             fields.append((attribute, kind, None if deeper else missing))
             names[attribute] = name
         try:
@@ -130,8 +136,8 @@ class _Level:
         return [Outcome.WRONG_TYPE if self._is_root else self._blank]
 
     def _read(self, objects: list[Any], origin: np.ndarray, outcomes: np.ndarray) -> Rows:
-        own = {keys: list(map(get, objects)) for keys, get in self._values.items()}
-        parts = [level.rows(list(map(get, objects))) for get, level in self._below]
+        own = {keys: get(objects) for keys, get in self._values.items()}
+        parts = [level.rows(get(objects)) for get, level in self._below]
         if any(len(part.item) > len(objects) for part in parts):
             return _joined(Rows(origin, outcomes, own), parts)
         for part in parts:

@@ -16,7 +16,7 @@ from streaming.events.settings import DEFAULTS, EventSettings
 from streaming.events.times import TimeReader, record_times_ms
 
 SEARCHES = pa.schema({"user": pa.string(), "query": pa.string(), "time": pa.int64(), "record": pa.int64()})
-SLICE_RECORDS = 4_096
+SLICE_RECORDS = 8_192
 """Parsed at a time, so that their Python objects stay in the CPU's cache."""
 _SERIALISED_KEY = r'^(\x00|\{")'
 """A key in Schema Registry framing or JSON is no user's id."""

@@ -1,6 +1,6 @@
 """Which users and queries are usable, and which events `--only` keeps. Records and log rows share these rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -15,12 +15,13 @@ from streaming.events.settings import EventSettings
 
 BLANKS = ("", "-")
 """Web servers log `-` for a value that is absent."""
+_SPACES = [character.encode() for character in map(chr, range(0x3001)) if character.isspace()]
 
 
 class Rules:
     def __init__(self, settings: EventSettings) -> None:
-        self._blanks = pa.array(BLANKS, pa.string())
-        self._nobody = pc.ascii_lower(pa.array([*BLANKS, *map(str.strip, settings.placeholder_ids)], pa.string()))
+        self._blanks = _Words(BLANKS)
+        self._nobody = _Words([*BLANKS, *map(str.strip, settings.placeholder_ids)])
         self._wanted = {path: pa.array(values, pa.string()) for path, values in settings.wanted.items()}
 
     def filtered(self, columns: Mapping[str, pa.Array]) -> np.ndarray:
@@ -37,14 +38,14 @@ class Rules:
     def check(self, users: pa.Array, queries: pa.Array, outcomes: np.ndarray) -> None:
         """Rule out the events whose user or query is unusable."""
         users, queries = (texts.fill_null("") if texts.null_count else texts for texts in (users, queries))
-        rule_out(outcomes, Outcome.NO_USER, _among(users, self._nobody))
-        rule_out(outcomes, Outcome.EMPTY_QUERY, _among(queries, self._blanks))
+        rule_out(outcomes, Outcome.NO_USER, self._nobody.among(users))
+        rule_out(outcomes, Outcome.EMPTY_QUERY, self._blanks.among(queries))
         rule_out(outcomes, Outcome.TOO_LARGE, pc.binary_length(users).to_numpy() > MAX_USER_BYTES)
         if pc.binary_length(queries).to_numpy().max(initial=0) > MAX_QUERY_CHARS:
             rule_out(outcomes, Outcome.TOO_LARGE, pc.utf8_length(queries).to_numpy() > MAX_QUERY_CHARS)
 
     def _names_nobody(self, users: pa.Array) -> np.ndarray:
-        return _among(users.fill_null(""), self._nobody)
+        return self._nobody.among(users.fill_null(""))
 
 
 def rule_out(outcomes: np.ndarray, outcome: Outcome, where: np.ndarray) -> None:
@@ -53,8 +54,30 @@ def rule_out(outcomes: np.ndarray, outcome: Outcome, where: np.ndarray) -> None:
         outcomes[where & (outcomes == 0)] = outcome
 
 
-def _among(texts: pa.Array, words: pa.Array) -> np.ndarray:
-    return np.asarray(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(texts)), words))
+class _Words:
+    """Finds the texts that are one of these words, whatever their ASCII case and the spaces around them."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._words = pc.ascii_lower(pa.array(words, pa.string()))
+        # Nearly all texts are ruled out by their first and last bytes, at a fifth of the cost.
+        self._possible = np.zeros((256, 256), bool)
+        space_firsts, space_lasts = ([space[at] for space in _SPACES] for at in (0, -1))
+        for word in map(str.encode, filter(None, self._words.to_pylist())):
+            for first in (word[0], word.upper()[0]):
+                self._possible[first, [word[-1], word.upper()[-1], *space_lasts]] = True
+        self._possible[space_firsts] = True
+
+    def among(self, texts: pa.Array) -> np.ndarray:
+        """No text is null."""
+        texts = texts if texts.type == pa.string() else texts.cast(pa.string())
+        _, offsets, data = texts.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+        octets = np.frombuffer(data or b" ", np.uint8)
+        first, last = octets.take(bounds[:-1], mode="clip"), octets.take(bounds[1:] - 1, mode="clip")
+        found = self._possible.take(first.astype(np.intp) << 8 | last) | (bounds[1:] == bounds[:-1])
+        if len(rows := found.nonzero()[0]):
+            found[rows] = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(texts.take(rows))), self._words)
+        return found
 
 
 def as_texts(values: list[Any], is_id: bool) -> tuple[pa.Array, np.ndarray | None]:

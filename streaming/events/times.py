@@ -1,5 +1,6 @@
 """A column of times to epoch milliseconds. The stream, `send` and `backfill` all read times here."""
 
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
@@ -41,10 +42,14 @@ class TimeReader:
 
     def read_values(self, values: list[Any]) -> Times:
         """Times of any type, as an event holds them."""
+        with suppress(struct.error):  # Whole numbers, the commonest. True and False are out of range.
+            ms = epoch_numbers(np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64))
+            if (ms >= 0).all():
+                return Times(ms, np.zeros(len(ms), np.uint8))
         types = set(map(type, values))
         if types <= {int, float, type(None)}:
             with suppress(OverflowError):
-                numbers = np.fromiter(values, np.int64) if types == {int} else np.array(values, np.float64)
+                numbers = np.array(values, np.float64)
                 ms = epoch_numbers(numbers)
                 absent = np.isnan(numbers)
                 if ((ms >= 0) | absent).all():

@@ -20,6 +20,7 @@ from kafka.protocol.consumer import FetchRequest
 from interests.errors import UserError
 from streaming.kafka.brokers import REQUEST_MS, Brokers, Partition
 from streaming.kafka.connection import CONNECT_MS
+from streaming.kafka.large_reads import LARGE_READS
 from streaming.kafka.record_batches import Batch, committed_batches, to_arrow
 
 POLL_BYTES = 4 << 20
@@ -81,6 +82,7 @@ class Consumer:
         config = brokers.options | {
             "request_timeout_ms": REQUEST_MS + options["fetch.max.wait.ms"],
             "receive_message_max_bytes": 2**31 - 1,
+            "proxy_url": LARGE_READS,
         }
         self._network = NetworkSelector()
         self._connections = KafkaConnectionManager(self._network, **config)

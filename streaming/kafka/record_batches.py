@@ -7,13 +7,15 @@ zigzag varints.
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from kafka import codec
 from kafka.errors import CorruptRecordError
-from kafka.record.util import calc_crc32c
+from kafka.record.util import calc_crc32c, decode_varint
 
 from interests.errors import UserError
 
@@ -68,7 +70,8 @@ def to_arrow(batches: Sequence[Batch]) -> pa.RecordBatch:
     data = b"".join(records)
     octets = np.frombuffer(data, np.uint8)
     base_offset, base_time, by_broker = np.repeat(np.array([offsets, times, by_broker]), sizes, axis=1)
-    time_delta, at = _varints(octets, _record_starts(data, sum(sizes)) + 1)
+    _, at = _varints(octets, np.fromiter(_record_starts(data, len(base_time)), np.int64, len(base_time)))
+    time_delta, at = _varints(octets, at + 1)
     offset_delta, at = _varints(octets, at)
     key_length, key_start = _varints(octets, at)
     key_end = key_start + np.maximum(key_length, 0)
@@ -89,36 +92,32 @@ def to_arrow(batches: Sequence[Batch]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([*map(pa.array, numbers), key, value], COLUMNS)
 
 
-def _record_starts(data: bytes, count: int) -> np.ndarray:
-    """Where each record begins, after its length. Only this step must go one record at a time."""
-    starts, at = [0] * count, 0
-    for record in range(count):
-        if (low := data[at]) < 128:
-            at += 1
-            length = low >> 1
-        elif (high := data[at + 1]) < 128:
-            at += 2
-            length = high * 64 + (low >> 1) - 64
+def _record_starts(data: bytes, count: int) -> Iterator[int]:
+    """Only this step must go one record at a time."""
+    at, sizes = 0, _short_sizes()
+    for _ in repeat(None, count):
+        yield at
+        if size := sizes[data[at]][data[at + 1]]:
+            at += size
         else:
-            length, shift = 0, 0
-            while True:
-                length, shift, at = length | (data[at] & 127) << shift, shift + 7, at + 1
-                if data[at - 1] < 128:
-                    break
-            length >>= 1
-        starts[record] = at
-        at += length
-    return np.fromiter(starts, np.int64, count)
+            length, at = decode_varint(data, at)
+            at += length
+
+
+@cache
+def _short_sizes() -> list[list[int]]:
+    """A record's whole size by its first two bytes; 0 where its length takes more than those."""
+    one_byte = [[1 + low // 2] * 256 for low in range(128)]
+    return one_byte + [[*range(2 + low // 2, 2 + low // 2 + 128 * 64, 64), *[0] * 128] for low in range(128)]
 
 
 def _varints(octets: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The number at each of these places, and the place after it."""
-    octet = octets[at]
-    number, at = (octet & 127).astype(np.uint64), at + 1
-    longer, shift = (octet > 127).nonzero()[0], 7
-    while longer.size:
-        octet = octets[at[longer]]
-        number[longer] |= (octet & 127).astype(np.uint64) << shift
-        at[longer] += 1
-        longer, shift = longer[octet > 127], shift + 7
+    octet = octets.take(at)
+    number, longer, at, shift = (octet & 127).astype(np.uint64), octet > 127, at + 1, 7
+    while longer.any():
+        octet = octets.take(at, mode="clip") * longer
+        number |= (octet & 127).astype(np.uint64) << shift
+        at += longer
+        longer, shift = octet > 127, shift + 7
     return (number >> 1).view(np.int64) ^ -(number & 1).view(np.int64), at

@@ -10,7 +10,7 @@ ERASURE = 0
 
 
 class Searches(NamedTuple):
-    """Ordered by row, then source, then as they stand in the source."""
+    """For `merge`, they are ordered by row, then source, then as they stand in the source."""
 
     row: np.ndarray
     """Whose profile."""
@@ -28,9 +28,11 @@ class Searches(NamedTuple):
 
     def of(self, rows: np.ndarray) -> tuple[np.ndarray | slice, "Searches"]:
         """Where the searches of these ascending rows are, and those searches, with the rows numbered anew from 0."""
+        if len(rows) > self.row[-1]:
+            return slice(None), self
         starts = self.row.searchsorted(rows)
         counts = self.row.searchsorted(rows, "right") - starts
-        chosen = slice(starts[0], starts[-1] + counts[-1]) if rows[-1] - rows[0] < len(rows) else spans(starts, counts)
+        chosen = spans(starts, counts)
         return chosen, Searches(np.arange(len(rows)).repeat(counts), *(column[chosen] for column in self[1:]))
 
 

@@ -47,11 +47,11 @@ def merge(
     last = _replaced(last, entries, LastSearches(row, source, searches.offset[finals], seconds[finals], newest))
     received = old.received.copy()
     np.maximum.at(received, searches.row, searches.received)
-    new = _added(old, counted, scored.probabilities, settings.half_life_ms)
+    new = _added(old, counted, scored, settings.half_life_ms)
     return new._replace(received=received, last=last), outcomes
 
 
-def _added(old: Profiles, searches: Searches, probabilities: csr_array, half_life_ms: int) -> Profiles:
+def _added(old: Profiles, searches: Searches, scored: ScoredQueries, half_life_ms: int) -> Profiles:
     """The weighted mean of the old shares and the searches' probabilities, each decayed to the newest time."""
     count, row = len(old.searches), searches.row
     updated_at = old.updated_at.copy()
@@ -60,9 +60,7 @@ def _added(old: Profiles, searches: Searches, probabilities: csr_array, half_lif
     old_weight = old.weight * np.exp2((old.updated_at - updated_at) / half_life_ms)
     weight, added = old_weight + np.bincount(row, weights, count), np.bincount(row, minlength=count)
     scale = 1 / np.maximum(weight, 1e-300)
-    shares = csr_array((weights * scale[row], searches.query, bounds_of(added)), (count, probabilities.shape[0]))
-    shares = shares @ probabilities
-    shares.sort_indices()
+    shares = scored.probabilities.weighted_sums(weights * scale[row], scored.row.take(searches.query), bounds_of(added))
     if old.shares.nnz:
         faded = old.shares.data * (old_weight * scale).repeat(lengths_of(old.shares))
         shares = shares + csr_array((faded, old.shares.indices, old.shares.indptr), old.shares.shape)

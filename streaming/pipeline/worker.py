@@ -71,7 +71,8 @@ class _Chunk:
         parts, columns = pa.Table.from_batches(self.parts), {}
         self.parts.clear()
         for name in parts.column_names:
-            columns[name], parts = parts[name].combine_chunks(), parts.drop_columns(name)
+            column = parts[name].dictionary_encode() if name in ("user", "query") else parts[name]
+            columns[name], parts = column.combine_chunks(), parts.drop_columns(name)
         return pa.table(columns)
 
     def is_full(self) -> bool:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from streaming.pipeline.arrays import Searches
 from streaming.pipeline.decoding import Decoded, ProfileDecoder
 from streaming.pipeline.encoding import ProfileEncoder
 from streaming.pipeline.merge import ADDED, SEEN, merge
-from streaming.pipeline.scores import ABSTAINED, ScoreCache, ScoredQueries
+from streaming.pipeline.scores import ABSTAINED, ChunkScores, ScoreCache, ScoredQueries
 from streaming.pipeline.settings import ProfileSettings
 from streaming.pipeline.state import source_id
 from streaming.store.category_lists import CategoryLists
@@ -29,8 +28,8 @@ from streaming.store.metadata import Metadata
 from streaming.store.transaction import Store, Stored, Transaction
 
 CHUNK_ROWS = 1_000_000
-SEARCHES_PER_BLOCK = 200_000  # Scored together. This bounds their probabilities' memory.
-USERS_PER_ROUND = 4_000  # Their arrays stay in the processor's cache, and a read is soon followed by its write.
+# A round's arrays stay in the processor's cache, and its reads are soon followed by its writes.
+USERS_PER_ROUND, SEARCHES_PER_ROUND = 4_000, 50_000
 NAMED_KEYS = 5
 REBUILD_TTL_MS = 7 * 86_400_000
 EXPIRED, FOREIGN = SEEN + 1, SEEN + 2
@@ -57,12 +56,13 @@ class WriterConfig:
         return Store(connect(self.url, self.password, retries=0), self.progress_keys, self.epoch)
 
 
-class _Block(NamedTuple):
-    keys: list[str]
+class _Chunk(NamedTuple):
+    users: pa.Array
+    """Distinct. A search's `row` is a place among them."""
     searches: Searches
-    scored: ScoredQueries
+    """As they came, with `received` still in milliseconds."""
+    scores: ChunkScores
     sources: np.ndarray
-    outcomes: np.ndarray
 
 
 class ProfileWriter:
@@ -74,7 +74,6 @@ class ProfileWriter:
         )
         self.foreign_keys: set[str] = set()
         """A few of the keys met that hold something else than a profile."""
-        self._scores = ScoreCache(config.model, settings.min_confidence, config.lists.current)
         self._threads = ThreadPoolExecutor(2)  # One round is merged while another waits for Redis.
         self._erased_at = {config.keys.user(user): time for user, time in config.erased_at.items()}
 
@@ -83,13 +82,15 @@ class ProfileWriter:
         counts: Counter[str] = Counter()
         if not len(chunk):
             return counts
-        users, ids, searches = _by_user(chunk, sources)
-        queries = chunk["query"].cast(pa.string())
-        # Blocks end between users, so each user is written once, and no record's searches are split.
-        starts = np.unique(searches.row.searchsorted(searches.row[::SEARCHES_PER_BLOCK])).tolist()
-        for start, end in pairwise([*starts, len(chunk)]):
-            block = searches.where(slice(start, end))
-            counts.update(self._apply_block(transaction, users, ids, block, queries.take(block.query).combine_chunks()))
+        users, queries = (chunk[name].dictionary_encode().combine_chunks() for name in ("user", "query"))
+        ids, source = _source_ids(chunk["source"].to_numpy(), sources)
+        time, received, offset = (chunk[name].to_numpy() for name in ("time", "received", "offset"))
+        searches = Searches(users.indices.to_numpy(), queries.indices.to_numpy(), time, received, source, offset)
+        scores = ChunkScores(self._scores, queries.dictionary.cast(pa.string()), len(chunk))
+        count = partial(self._count, transaction, _Chunk(users.dictionary, searches, scores, ids))
+        rounds = _rounds(searches)
+        for counted in (self._threads.map if rounds[1:] else map)(count, rounds):
+            counts.update(counted)
         return counts
 
     def erase(self, transaction: Transaction, erased_at: Mapping[str, int]) -> None:
@@ -125,41 +126,46 @@ class ProfileWriter:
         self._threads.shutdown(wait=False)
         self.store.client.close()
 
-    def _apply_block(
-        self, transaction: Transaction, users: pa.Array, sources: np.ndarray, searches: Searches, queries: pa.Array
-    ) -> dict[str, int]:
-        scored, query = self._scores.score(queries)
-        searches, answered = searches._replace(query=query), np.flatnonzero(scored.best[query] != ABSTAINED)
-        counts = {"abstained": len(query) - len(answered)}
-        if not len(answered):
-            return counts
-        searches = searches.where(answered) if counts["abstained"] else searches
-        begins = np.append(True, searches.row[1:] != searches.row[:-1])
-        keys = pc.utf8_replace_slice(users.take(searches.row[begins]), 0, 0, self.config.keys.users).to_pylist()
-        block = _Block(
-            keys, searches._replace(row=begins.cumsum() - 1), scored, sources, np.empty(len(begins), np.uint8)
-        )
-        rounds = np.array_split(np.arange(len(keys)), len(keys) // USERS_PER_ROUND + 1)
-        list((self._threads.map if rounds[1:] else map)(partial(self._write, transaction, block), rounds))
+    @cached_property
+    def _scores(self) -> ScoreCache:
+        return ScoreCache(self.config.model, self.config.settings.min_confidence, self.config.lists.current)
 
-        wins, names = np.bincount(scored.best[searches.query[block.outcomes == ADDED]]), self.config.model.categories
-        counts |= {f"categories:{names[column]}": int(wins[column]) for column in np.flatnonzero(wins)}
-        return counts | dict(zip(OUTCOMES, np.bincount(block.outcomes).tolist(), strict=False))
-
-    def _write(self, transaction: Transaction, block: _Block, users: np.ndarray) -> None:
+    def _count(self, transaction: Transaction, chunk: _Chunk, order: np.ndarray) -> dict[str, int]:
         """One round."""
-        keys = block.keys[users[0] : users[-1] + 1]
+        query = chunk.searches.query.take(order)
+        scored = chunk.scores.including(query)
+        order = order[scored.best.take(query) != ABSTAINED]
+        counts = {"abstained": len(query) - len(order)}
+        if not len(order):
+            return counts
+        searches = Searches(*(column.take(order) for column in chunk.searches))
+        begins = np.append(True, searches.row[1:] != searches.row[:-1])
+        keys = pc.utf8_replace_slice(chunk.users.take(searches.row[begins]), 0, 0, self.config.keys.users).to_pylist()
+        searches = searches._replace(row=begins.cumsum() - 1, received=searches.received // 1000)
+        outcomes = self._write(transaction, keys, searches, scored, chunk.sources)
+
+        wins, names = np.bincount(scored.best.take(searches.query[outcomes == ADDED])), self.config.model.categories
+        counts |= {f"categories:{names[column]}": int(wins[column]) for column in np.flatnonzero(wins)}
+        return counts | dict(zip(OUTCOMES, np.bincount(outcomes).tolist(), strict=False))
+
+    def _write(
+        self, transaction: Transaction, keys: list[str], every: Searches, scored: ScoredQueries, sources: np.ndarray
+    ) -> np.ndarray:
+        """Returns each search's outcome."""
+        results = np.empty(len(every.row), np.uint8)
         for stored in transaction.attempts(keys, may_guess=True):
             old, foreign, _ = self.decode(self._with_erasures(stored, keys), keys)
-            places, searches = block.searches.of(users[stored.rows])
-            new, outcomes = merge(old, searches, block.scored, block.sources, self.config.settings)
+            places, searches = every.of(stored.rows)
+            new, outcomes = merge(old, searches, scored, sources, self.config.settings)
             expiry = self.expiry(new.received)
-            outcomes[(outcomes != SEEN) & (expiry <= epoch_ms())[searches.row]] = EXPIRED
+            if (expired := expiry <= epoch_ms()).any():
+                outcomes[(outcomes != SEEN) & expired[searches.row]] = EXPIRED
             if len(foreign):
                 outcomes[np.isin(searches.row, foreign)] = FOREIGN
             changed = np.flatnonzero(np.bincount(searches.row[outcomes < SEEN]))
             stored.replace(changed, self.encoder.encode(new, changed), expiry[changed])
-            block.outcomes[places] = outcomes
+            results[places] = outcomes
+        return results
 
     def _with_erasures(self, stored: Stored, keys: list[str]) -> Stored:
         """An erased user whose tombstone has expired reads as if it had not."""
@@ -170,24 +176,25 @@ class ProfileWriter:
         return Stored(stored.rows, [tombstone(time) if value is None and time else value for value, time in pairs])
 
 
-def _by_user(chunk: pa.Table, sources: Sequence[str]) -> tuple[pa.Array, np.ndarray, Searches]:
-    """The distinct users, the sources' sorted ids, and the searches. A search's `query` is its row in the chunk."""
-    users, source = chunk["user"].dictionary_encode().combine_chunks(), chunk["source"].to_numpy()
+def _source_ids(source: np.ndarray, sources: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted ids of the sources that occur, and each search's place among them."""
     present, place = np.flatnonzero(np.bincount(source)), np.zeros(len(sources), np.int32)
     ids, place[present] = np.unique([source_id(sources[one]) for one in present.tolist()], return_inverse=True)
+    return ids, place.take(source)
+
+
+def _rounds(searches: Searches) -> list[np.ndarray]:
+    """The searches' rows, by user and then source, in rounds that split no user: each is written once."""
     # A plain sort of packed numbers is several times faster than a stable argsort.
-    source_bits, row_bits = len(ids).bit_length(), len(chunk).bit_length()
-    packed = users.indices.to_numpy().astype(np.int64)
-    for bits, lower in ((source_bits, place[source]), (row_bits, np.arange(len(chunk), dtype=np.int32))):
+    count = len(searches.row)
+    source_bits, row_bits = int(searches.source.max()).bit_length(), count.bit_length()
+    packed = searches.row.astype(np.int64)
+    for bits, lower in ((source_bits, searches.source), (row_bits, np.arange(count, dtype=np.int32))):
         packed <<= bits
         packed |= lower
     packed.sort()
-    order = (packed & (1 << row_bits) - 1).astype(np.int32)
-    del packed
-    time, received, offset = (chunk[name].to_numpy()[order] for name in ("time", "received", "offset"))
-    received //= 1000
-    return (
-        users.dictionary,
-        ids,
-        Searches(users.indices.to_numpy()[order], order, time, received, place[source[order]], offset),
-    )
+    user_bit = source_bits + row_bits
+    rounds = max(count // SEARCHES_PER_ROUND, (int(packed[-1]) >> user_bit) // USERS_PER_ROUND) + 1
+    starts = packed.searchsorted(packed[:: -(-count // rounds)] >> user_bit << user_bit)
+    packed &= (1 << row_bits) - 1
+    return np.split(packed, np.unique(starts)[1:])

@@ -55,7 +55,7 @@ class RebuildSupervisor(Supervisor):
 
     def _replace(self) -> Iterator[None]:
         """Unless the totals point to a wrong setting, which would delete most profiles."""
-        self._meter.add([], float("inf"))  # Spark reports a batch's tasks before it ends the batch.
+        self._meter.close_batches()  # Spark reports a batch's tasks before it ends the batch.
         status = self._meter.status
         rejected, counted = sum(status.rejected.values()), status.counted + self.counted_in_logs
         by_chance = 0 < status.abstained + status.noted.get("replayed_or_erased", 0) < FEW_SEARCHES

@@ -32,20 +32,13 @@ if step == 'read' then
   return values
 end
 
+if step == 'open' then -- Deletes the key that blocks the next command of the same MULTI.
+  return call('DEL', arguments)
+end
+
 if step == 'write' then -- Each value only where the key still has the version that was read. Returns the others.
-  local keys, one_slot, versions, from, expiries = unpack(arguments)
+  local keys, versions, from, expiries = unpack(arguments)
   local conflicts = {}
-  if one_slot and #expiries == 1 and redis.REDIS_VERSION_NUM >= 0x080400 and table.concat(versions) == '' then
-    -- New keys cost a fifth less in one command. It writes all or none, and some hosted servers lack it.
-    local all, last = {'MSETEX', #keys}, 2 * #keys + 2
-    for i = 1, #keys do
-      all[2 * i + 1], all[2 * i + 2] = keys[i], ARGV[4 + i]
-    end
-    all[last + 1], all[last + 2], all[last + 3] = 'NX', 'PXAT', expiries[1]
-    if redis.pcall(unpack(all)) == 1 then
-      return conflicts
-    end
-  end
   for i = 1, #keys do
     local key, value, expiry, written = keys[i], ARGV[4 + i], expiries[i] or expiries[1], false
     if versions[i] == '' then

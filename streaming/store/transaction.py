@@ -19,6 +19,7 @@ from streaming.store.shards import Shard, shards_of
 
 KEYS_PER_CALL = 100  # Under a millisecond, which is how long a reader may wait behind one call.
 MOSTLY = 0.9  # With this share of new keys, a wrong guess now and then costs less than reading them all.
+NEARLY_ALL = 0.995  # With this share, most calls hold no other keys.
 VERSION_BYTES = 8  # A value's last bytes hold its version, which compare-and-set compares.
 PATIENCE_SECONDS = 30
 KEEP_EXPIRY = 0
@@ -44,6 +45,8 @@ class Store:
         """A shard refuses this store's transactions once a rebuild has given it a later one."""
         self.client = client
         self.progress_keys = progress_keys
+        self.has_msetex = True
+        """Until the server refuses it. It came with Redis 8.4, and some hosted servers lack it."""
         self.refresh()
         self._recorded_slots = [shard.slots for shard in self.shards]
 
@@ -96,7 +99,7 @@ class Transaction:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._mostly_new = False
+        self._new_share = 0.0  # Of the keys last met.
         self._token = secrets.token_hex(8)
         self._answered: list[list[int]] = [[] for _ in store.progress_keys]  # Lists, to which threads can append.
 
@@ -110,7 +113,7 @@ class Transaction:
         """Read distinct keys, and write what the loop's body replaces. A key that changed meanwhile comes again."""
         names, pending = np.array(keys, object), np.arange(len(keys))
         # While most keys are new, the first attempt may spare the read and guess that none exists.
-        deadline, guess, attempt = time.monotonic() + PATIENCE_SECONDS, may_guess and self._mostly_new, 0
+        deadline, guess, attempt = time.monotonic() + PATIENCE_SECONDS, may_guess and self._new_share > MOSTLY, 0
         while len(pending):
             if time.monotonic() > deadline:
                 raise RetryableError(f"{len(pending)} profiles are out of reach; is a Cluster slot stuck in migration?")
@@ -118,12 +121,15 @@ class Transaction:
             for shard in np.unique(owners).tolist():
                 asked = pending[owners == shard]
                 stored = Stored(asked, [None] * len(asked)) if guess else self._read(shard, names, asked, attempt)
+                if not guess:
+                    self._new_share = stored.values.count(None) / len(asked)
                 if len(stored.rows):
                     yield stored
                 changed, written = stored.rows[stored.changes[0]], self._write(shard, names, stored)
                 settled[stored.rows] = not guess  # What a guess left unchanged may need a change after all.
                 settled[changed] = written
-                self._mostly_new = (written.sum() if guess else stored.values.count(None)) > MOSTLY * len(asked)
+                if guess:
+                    self._new_share = written.sum() / len(asked)
             pending, guess, attempt = pending[~settled[pending]], False, attempt + 1
 
     def commit(self, offsets: Mapping[str, int]) -> None:
@@ -152,42 +158,67 @@ class Transaction:
             return np.zeros(0, bool)
         keys, parts, written = names[stored.rows[places]].tolist(), _parts(len(places)), np.ones(len(places), bool)
         olds = stored.values if len(places) == len(stored.values) else [stored.values[at] for at in places.tolist()]
-        versions = [old[-VERSION_BYTES:].decode() if old else "" for old in olds]
-        one_slot, start = self._store.shards[shard].one_slot, str(-VERSION_BYTES)
         shared = [str(expiries[0])] if expiries.min() == expiries.max() else None
-        calls = [
-            (
-                [keys[part], one_slot, versions[part], start, shared or list(map(str, expiries[part].tolist()))],
-                values[part],
-            )
-            for part in parts
-        ]
+        if shared and parts[1:] and self._new_share > NEARLY_ALL and not any(olds):
+            parts = self._create(shard, parts, keys, values, shared[0])
+        calls = []
+        for part in parts:
+            versions = [old[-VERSION_BYTES:].decode() if old else "" for old in olds[part]]
+            times = shared or list(map(str, expiries[part].tolist()))
+            calls.append(([keys[part], versions, str(-VERSION_BYTES), times], values[part]))
         for part, conflicts in zip(parts, self._steps(shard, "write", calls), strict=True):
             written[part][slice(None) if conflicts is None else conflicts] = False
         return written
 
-    def _steps(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[bytes]]]) -> list[Any]:
-        """The script's answers to its arguments and values, in one round trip: None where a slot is on the move."""
-        store = self._store
-        progress_key, answered = store.progress_keys[shard], self._answered[shard]
+    def _create(self, shard: int, parts: list[slice], keys: list[str], values: list[bytes], expiry: str) -> list[slice]:
+        """Write new keys past the script, which would hash every value, for a third less of Redis's time.
+
+        MSETEX NX writes all its keys or none. One of them is a gate, which exists unless the script's checks have
+        just passed. Returns the parts that it did not write.
+        """
+        store, commands = self._store, []
+        if not (store.has_msetex and store.shards[shard].one_slot):
+            return parts
+        gate = f"{store.progress_keys[shard]}:gate"
+        for part, check in zip(parts, self._script_calls(shard, "open", [(gate, ())] * len(parts)), strict=True):
+            pairs: list[Any] = [gate, ""] * (len(keys[part]) + 1)
+            pairs[2::2], pairs[3::2] = keys[part], values[part]
+            create = ("MSETEX", len(pairs) // 2, *pairs, "NX", "PXAT", expiry)
+            commands += [("MULTI",), ("SET", gate, ""), check, create, ("DEL", gate), ("EXEC",)]
+        answers = store.shards[shard].pipelined(commands)[5::6]
+        checks = [answer[1] for answer in answers if isinstance(answer, list)]  # The others were refused whole.
+        self._check(shard, checks)
+        store.has_msetex = len(checks) == len(answers)
+        created = [isinstance(answer, list) and answer[2] == 1 for answer in answers]
+        return [part for part, done in zip(parts, created, strict=True) if not done]
+
+    def _script_calls(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[bytes]]]) -> list[tuple]:
+        progress_key = self._store.progress_keys[shard]
         # The script is small beside the values. Called by its hash, it would cost a round trip to see that it is there.
         script = ("EVAL", _SCRIPT, 2, progress_key, f"{progress_key}:{self._token}")
-        commands = [
-            (*script, before, store.epoch, name, msgspec.msgpack.encode(arguments), *values)
-            for before, (arguments, values) in enumerate(calls, sum(answered))
+        return [
+            (*script, before, self._store.epoch, name, msgspec.msgpack.encode(arguments), *values)
+            for before, (arguments, values) in enumerate(calls, sum(self._answered[shard]))
         ]
-        answers = store.shards[shard].pipelined(commands)
+
+    def _steps(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[bytes]]]) -> list[Any]:
+        """The script's answers to its arguments and values, in one round trip: None where a slot is on the move."""
+        answers = self._store.shards[shard].pipelined(self._script_calls(shard, name, calls)) if calls else []
+        self._check(shard, answers)
+        return [None if isinstance(answer, ResponseError) else answer for answer in answers]
+
+    def _check(self, shard: int, answers: list[Any]) -> None:
+        """Raise the script's errors, and count its steps."""
         errors = [answer for answer in answers if isinstance(answer, ResponseError)]
         for error in errors:
             if str(error).startswith("RETRY"):
                 raise RetryableError(str(error).removeprefix("RETRY "))
             if "non local key" not in str(error):
                 raise error
-        answered.append(len(calls))
+        self._answered[shard].append(len(answers))
         if errors:
             time.sleep(0.01)
-            store.refresh()
-        return [None if isinstance(answer, ResponseError) else answer for answer in answers]
+            self._store.refresh()
 
 
 def _parts(count: int) -> list[slice]:

@@ -31,6 +31,12 @@ def test_whatever_kafka_python_encodes_is_decoded_and_a_last_partial_batch_is_ig
     ]
 
 
+def test_records_of_every_length_around_each_size_of_varint_are_told_apart():
+    values = [b"\xff" * size for size in (*range(300), *range(8_170, 8_200))]
+    found = to_arrow(list(committed_batches(encoded([(1, None, value, False) for value in values]), [])))
+    assert found["value"].to_pylist() == values
+
+
 def test_a_damaged_batch_is_refused():
     with pytest.raises(CorruptRecordError):
         list(committed_batches(encoded([(1, b"key", b"value", False)]).replace(b"value", b"valuE"), []))

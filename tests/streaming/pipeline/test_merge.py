@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
 
 from interests.profiles.profile import tombstone
 from streaming.pipeline.arrays import Searches
 from streaming.pipeline.decoding import ProfileDecoder
 from streaming.pipeline.encoding import ProfileEncoder
 from streaming.pipeline.merge import SEEN, merge
-from streaming.pipeline.scores import ScoreCache, ScoredQueries
+from streaming.pipeline.probabilities import empty_table
+from streaming.pipeline.scores import ChunkScores, ScoreCache, ScoredQueries
 from streaming.pipeline.settings import ProfileSettings
 from streaming.store.category_lists import CategoryLists
 from streaming.store.transaction import VERSION_BYTES
@@ -33,7 +33,9 @@ def adder(categories, scored, **options):
     if not isinstance(scored, ScoredQueries):
         best = np.argmax(scored, axis=1)
         texts = pa.array(map(str, range(len(best))))
-        scored = ScoredQueries(texts, best, best.astype(np.uint32), csr_array(np.array(scored, float)))
+        table = empty_table(categories, lists.current)
+        table.extend(np.array(scored, float))
+        scored = ScoredQueries(texts, best, best.astype(np.uint32), np.arange(len(best)), table)
 
     def add(values, rows):
         if not rows:
@@ -104,7 +106,8 @@ one_search = st.tuples(st.integers(0, 3), st.integers(0, len(QUERIES) - 1), st.i
 )
 def test_any_batching_interleaving_and_replay_gives_the_plain_result(six_categories, partitions, random, scale):
     model = six_categories
-    scored, _ = ScoreCache(model, None, sorted(model.categories)).score(pa.array(QUERIES))
+    cache = ScoreCache(model, None, sorted(model.categories))
+    scored = ChunkScores(cache, pa.array(QUERIES), 100).including(np.arange(len(QUERIES)))
     assert (scored.best >= 0).all()
     logs = [
         [

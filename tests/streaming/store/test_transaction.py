@@ -4,6 +4,7 @@ from redis.crc import key_slot
 
 from interests.errors import RetryableError
 from interests.profiles.profile import epoch_ms
+from streaming.local.redis_server import RedisServer
 from streaming.store.progress import Progress
 from streaming.store.transaction import Store
 from tests.streaming.topologies import Cluster
@@ -67,13 +68,33 @@ def test_old_keys_among_many_new_ones_are_changed_from_their_stored_values(new_p
     assert pipeline.execute() == [b"ax" if n % 1000 == 0 else None if n % 2000 == 1 else b"x" for n in range(20_000)]
 
 
-def test_a_later_epoch_stops_a_write_that_has_already_read(prefix):
-    store = store_at(prefix, 0)
-    with pytest.raises(RetryableError, match="a rebuild"):
-        for stored in store.begin().attempts([prefix.keys.user(1)]):
-            Progress(prefix.redis, prefix.keys).settle({"epoch": 7}, {})
-            stored.replace(np.array([0]), [b"x"], np.array([epoch_ms() + 60_000]))
-    assert not prefix.redis.exists(prefix.keys.user(1))
+@pytest.mark.parametrize("users", [1, 1000], ids=["through the script", "past it"])
+@pytest.mark.parametrize("fault", ["a rebuild", "lost part of a write"])
+def test_a_later_epoch_or_a_rollback_stops_a_write_that_has_already_read(prefix, users, fault):
+    store, keys = store_at(prefix, 0), [prefix.keys.user(n) for n in range(users)]
+    with pytest.raises(RetryableError, match=fault):
+        for stored in store.begin().attempts(keys):
+            if fault == "a rebuild":
+                Progress(prefix.redis, prefix.keys).settle({"epoch": 7}, {})
+            else:
+                prefix.redis.delete(*prefix.redis.keys(f"{store.progress_keys[0]}:*"))  # The step counter.
+            stored.replace(np.arange(users), [b"x"] * users, np.full(users, epoch_ms() + 60_000))
+    assert not prefix.redis.exists(*keys)
+
+
+@pytest.mark.parametrize("allowed", [True, False], ids=["any command", "no MSETEX"])
+def test_many_new_keys_get_their_values_and_expiry_and_leave_nothing_else(new_prefix, tmp_path, allowed):
+    with RedisServer(tmp_path) as server:
+        prefix = new_prefix(server.url)
+        if not allowed and b"msetex" in prefix.redis.command_list():
+            prefix.redis.execute_command("ACL", "SETUSER", "default", "-msetex")
+        store, keys = store_at(prefix, 0), [prefix.keys.user(n) for n in range(9000)]
+        before, transaction = set(prefix.redis.keys()), store.begin()
+        update(transaction, keys, append)
+        transaction.commit({})
+        assert prefix.redis.mget(keys) == [b"x"] * len(keys)
+        assert all(0 < prefix.redis.pttl(key) <= 60_000 for key in keys[::50])
+        assert set(prefix.redis.keys()) - before == set(map(str.encode, keys))
 
 
 def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
