@@ -14,6 +14,8 @@ WORKER_ENVIRONMENT = dict.fromkeys(ONE_THREAD, "1") | {
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # With Arrow's own allocator, NumPy could not reuse what Arrow frees.
     "NUMPY_MADVISE_HUGEPAGE": "0",  # Clearing huge pages costs more than they save, for arrays that are used once.
 }
+# So that one thread reuses what another frees. Not for a cluster, where the executor's JVM would get it too.
+LOCAL_WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 ALWAYS = {
     # Spark's own pattern, and URLs with a login, which the UI would show in the command line.
     "spark.redaction.regex": r"(?i)secret|password|token|access[.]?key|://[^/\s]*:\S*@",
@@ -51,13 +53,10 @@ JVM_OPTIONS = (
 # The optimising compiler costs more than all of Spark's start, so it is kept for code that handles records.
 QUICK_COMPILER_ONLY = ("-XX:TieredStopAtLevel=1",)
 OPTIMISE_HOTTEST_ONLY = (
-    "-XX:Tier3InvocationThreshold=1000",
-    "-XX:Tier3MinInvocationThreshold=500",
-    "-XX:Tier3CompileThreshold=8000",
-    "-XX:Tier4InvocationThreshold=100000",
-    "-XX:Tier4MinInvocationThreshold=20000",
-    "-XX:Tier4CompileThreshold=200000",
-    "-XX:Tier4BackEdgeThreshold=400000",
+    "-XX:Tier4InvocationThreshold=30000",
+    "-XX:Tier4MinInvocationThreshold=10000",
+    "-XX:Tier4CompileThreshold=50000",
+    "-XX:Tier4BackEdgeThreshold=60000",
 )
 LONGEST_SOCKET_FOLDER = 60
 
@@ -79,4 +78,5 @@ def local_settings(jars: Sequence[Path] = ()) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.artifact.isolation.enabled": "false",
+        **{f"spark.executorEnv.{variable}": value for variable, value in LOCAL_WORKER_ENVIRONMENT.items()},
     } | ({"spark.python.unix.domain.socket.dir": scratch} if len(os.fsencode(scratch)) <= LONGEST_SOCKET_FOLDER else {})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from interests.errors import UserError
 from interests.spark.installation import submitted
-from interests.spark.settings import WORKER_ENVIRONMENT
+from interests.spark.settings import LOCAL_WORKER_ENVIRONMENT, WORKER_ENVIRONMENT
 
 if TYPE_CHECKING:
     from streaming.engines.interface import Engine
@@ -26,7 +26,7 @@ def prepare(name: str, model: str) -> None:
         if not find_spec("pyspark"):
             raise UserError("Spark is not installed. Pass --engine python, or: pip install 'query-interests[spark]'")
         return
-    os.environ.update(WORKER_ENVIRONMENT, MALLOC_ARENA_MAX="1")  # So that one thread reuses what another frees.
+    os.environ.update(WORKER_ENVIRONMENT | LOCAL_WORKER_ENVIRONMENT)
     multiprocessing.forkserver.ensure_running()
     import streaming.engines.without_pandas  # noqa: F401
 

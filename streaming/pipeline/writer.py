@@ -29,7 +29,7 @@ from streaming.store.transaction import Store, Stored, Transaction
 
 CHUNK_ROWS = 1_000_000
 # A round's arrays stay in the processor's cache, and its reads are soon followed by its writes.
-USERS_PER_ROUND, SEARCHES_PER_ROUND = 4_000, 50_000
+USERS_PER_ROUND, SEARCHES_PER_ROUND = 8_000, 50_000
 NAMED_KEYS = 5
 REBUILD_TTL_MS = 7 * 86_400_000
 EXPIRED, FOREIGN = SEEN + 1, SEEN + 2
