@@ -95,6 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(version("query-interests"))
         sys.exit(0)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrix products are tiny, and more threads only spin.
+    gc.set_threshold(50_000)  # At the usual 700, collections take a seventh of the time of all imports.
     atexit.register(gc.freeze)  # A last collection over the libraries' objects would take 0.15 s.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app.config = []

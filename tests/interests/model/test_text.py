@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -34,3 +36,16 @@ def test_a_percent_sign_that_is_no_escape_is_left_alone(text):
 def test_escapes_never_move_a_term_to_another_row(plain, texts):
     counts = Features(plain=plain).counts([*texts, "%E7%8C%AB", "猫"])
     assert counts.shape[0] == len(texts) + 2 and (counts[[-1]] != counts[[-2]]).nnz == 0 < counts[[-1]].nnz
+
+
+@pytest.mark.parametrize("imported_first", [False, True])
+def test_words_that_a_program_adds_to_rjieba_and_the_models_own_stay_apart(imported_first):
+    program = f"""
+{"import rjieba" * imported_first}
+from interests.model.text import cutter
+cut = cutter("rjieba", ("猫狗粮",))
+import rjieba
+rjieba.add_word("机票火锅", None, None)
+print(cut("机票火锅"), cut("猫狗粮"), rjieba.cut("机票火锅"), rjieba.has_word("猫狗粮"))"""
+    printed = subprocess.check_output([sys.executable, "-c", program], encoding="utf-8")
+    assert printed == "['机票', '火锅'] ['猫狗粮'] ['机票火锅'] False\n"
