@@ -8,6 +8,7 @@ import numpy as np
 from interests.model.features import SparseRows
 
 FEW_WEIGHTS = 10_000  # Terms times categories. Up to here, NumPy is done before SciPy has set up a matrix.
+SHORT_ROW = 64
 
 
 class Vectors(NamedTuple):
@@ -39,7 +40,7 @@ class Calibration(msgspec.Struct, frozen=True):
         """The factor for each row of `logits`, as a column."""
         scale = np.exp(self.known_gain * (known - 0.5)) / length**self.length_power
         if self.saturation:
-            lead = best(logits)[1] - np.einsum("ij->i", logits) / logits.shape[1]
+            lead = row_maxima(logits) - np.einsum("ij->i", logits) / logits.shape[1]
             scale /= 1 + self.saturation * scale * lead
         return scale[:, None]
 
@@ -73,12 +74,17 @@ def row_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - best(logits)[1][:, None])
+    odds = np.exp(logits - row_maxima(logits)[:, None])
     odds /= np.einsum("ij->i", odds)[:, None]
     return odds
 
 
+def row_maxima(values: np.ndarray) -> np.ndarray:
+    """NumPy is slow along short rows, so those are turned into columns first."""
+    return values.T.copy().max(axis=0) if values.shape[1] < SHORT_ROW else best(values)[1]
+
+
 def best(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best column and its value. On short rows this is several times faster than `max`."""
+    """Each row's best column and its value."""
     columns = values.argmax(axis=1)
     return columns, values[np.arange(len(columns)), columns]
