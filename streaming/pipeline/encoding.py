@@ -39,10 +39,10 @@ class ProfileEncoder:
         )
         self._pieces = list(pa.array([*texts, ""]))
 
-    def encode(self, profiles: Profiles, rows: np.ndarray) -> list[bytes]:
+    def encode(self, profiles: Profiles, rows: np.ndarray) -> pa.Array:
         """The values of these rows, each with a new version."""
         if not len(rows):
-            return []
+            return pa.array([], pa.binary())
         top, parents, searches, weight, updated_at, rest, end, separator = self._pieces
         values = pc.binary_join_element_wise(
             *(top, *self._top.pieces(profiles.shares)),
@@ -50,7 +50,7 @@ class ProfileEncoder:
             *(searches, _digits(profiles.searches), weight, _digits(profiles.weight.round(4))),
             *(updated_at, _digits(profiles.updated_at), rest, state.pack(profiles, self._list_id), end, separator),
         ).view(pa.binary())
-        return (values if len(rows) == len(values) else values.take(rows)).to_pylist()
+        return values if len(rows) == len(values) else values.take(rows)
 
 
 class _Ranking:

@@ -10,11 +10,12 @@ from streaming.store.category_lists import remainder_of
 FEW_CATEGORIES = 32
 SMALLEST_PROBABILITY = 0.009
 """A model of more than a few categories leaves out smaller ones. So no share in a profile is off by more than this."""
-RESERVED_BYTES = 64 << 20  # For each array. Only the pages in use take memory.
+RESERVED_BYTES = 24 << 20  # For each array. Only the pages in use take memory.
+ROWS_AT_ONCE = 100_000  # Bounds the memory for one user with very many searches.
 
 
 class GrowingArray:
-    """An array to append to. Another thread may read it meanwhile."""
+    """An array to append to."""
 
     def __init__(self, kind: type[np.number]) -> None:
         self.size, self._room = 0, np.empty(RESERVED_BYTES, np.uint8).view(kind)
@@ -22,8 +23,7 @@ class GrowingArray:
     @property
     def values(self) -> np.ndarray:
         # SciPy would copy a plain slice, to free the rest of the array.
-        size = self.size  # Read first: it is written last.
-        return np.frombuffer(self._room.data[:size], self._room.dtype)
+        return np.frombuffer(self._room.data[: self.size], self._room.dtype)
 
     def extend(self, values: np.ndarray) -> None:
         end = self.size + len(values)
@@ -49,8 +49,12 @@ class DenseTable:
 
     def weighted_sums(self, weights: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> csr_array:
         """For each span between `bounds`, the sum of those rows times their weights, with sorted indices."""
-        count, chosen = len(bounds) - 1, self._data.values.reshape(-1, self._row_size).take(rows, axis=0)
-        sums = csr_array((weights, np.arange(len(rows), dtype=np.int32), bounds), (count, len(rows))) @ chosen
+        count, table = len(bounds) - 1, self._data.values.reshape(-1, self._row_size)
+        sums = np.zeros((count, self._row_size))
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            some = weights[start : start + ROWS_AT_ONCE]
+            spans = np.arange(len(some), dtype=np.int32), (bounds - start).clip(0, len(some))
+            sums += csr_array((some, *spans), (count, len(some))) @ table.take(rows[start : start + len(some)], axis=0)
         entries = sums.take(self._places, axis=1).ravel(), np.tile(self._columns, count)
         matrix = csr_array((*entries, np.arange(count + 1, dtype=np.int32) * len(self._columns)), (count, self._width))
         matrix.eliminate_zeros()
@@ -82,16 +86,14 @@ class SparseTable:
             kept = np.hstack([kept, remainders >= SMALLEST_PROBABILITY])
         cells = np.flatnonzero(kept)
         rows = cells // kept.shape[1]
-        ends = self._data.size + np.bincount(rows, minlength=len(kept)).cumsum()
+        self._bounds.extend(self._data.size + np.bincount(rows, minlength=len(kept)).cumsum())
         self._indices.extend(self._columns[cells - rows * kept.shape[1]])
         self._data.extend(probabilities.ravel()[cells])
-        self._bounds.extend(ends)
 
     def weighted_sums(self, weights: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> csr_array:
-        starts = self._bounds.values
-        arrays = self._data.values[: starts[-1]], self._indices.values[: starts[-1]], starts
-        table = csr_array(arrays, (len(starts) - 1, self._width))
-        sums = csr_array((weights, rows, bounds), (len(bounds) - 1, len(starts) - 1)) @ table
+        count = self._bounds.size - 1
+        table = csr_array((self._data.values, self._indices.values, self._bounds.values), (count, self._width))
+        sums = csr_array((weights, rows, bounds), (len(bounds) - 1, count)) @ table
         sums.sort_indices()
         return sums
 

@@ -1,6 +1,5 @@
 """Score each distinct query once. People search for the same things, so scores are kept from chunk to chunk."""
 
-import threading
 from collections.abc import Sequence
 from itertools import count, repeat
 from typing import NamedTuple
@@ -38,7 +37,6 @@ class ScoreCache:
         """`categories` are the profiles' columns."""
         self._model, self._min_confidence, self._categories = model, min_confidence, categories
         self._name_hashes = np.array([crc32(name.encode()) for name in model.categories], np.uint32)
-        self.lock = threading.Lock()
         self._empty()
 
     def unscored(self, texts: pa.Array) -> ScoredQueries:
@@ -72,19 +70,18 @@ class ScoreCache:
         return rows
 
     def _empty(self) -> None:
-        """Rows are only ever added to a table, so another thread can go on reading it."""
+        """The table is a new one, so that scores already handed out stay valid."""
         self._rows: dict[str, int] = {}
         self._best, self._probabilities = GrowingArray(np.int32), empty_table(self._model.categories, self._categories)
 
 
 class ChunkScores:
-    """One chunk's distinct queries, each scored when a thread first needs it."""
+    """One chunk's distinct queries, each scored when it is first needed."""
 
     def __init__(self, cache: ScoreCache, texts: pa.Array, searches: int) -> None:
         self._cache, self._scored = cache, cache.unscored(texts)
         self._keep = len(texts) < max(MANY_QUERIES, RARE_SHARE * searches)
 
     def including(self, queries: np.ndarray) -> ScoredQueries:
-        with self._cache.lock:
-            self._scored = self._cache.fill(self._scored, queries, self._keep)
-            return self._scored
+        self._scored = self._cache.fill(self._scored, queries, self._keep)
+        return self._scored

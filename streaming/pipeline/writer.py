@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,8 @@ class ProfileWriter:
         )
         self.foreign_keys: set[str] = set()
         """A few of the keys met that hold something else than a profile."""
-        self._threads = ThreadPoolExecutor(2)  # One round is merged while another waits for Redis.
+        # One round computes while the others wait for Redis. Two at once would only pass the GIL to and fro.
+        self._threads, self._turn = ThreadPoolExecutor(3), Lock()
         self._erased_at = {config.keys.user(user): time for user, time in config.erased_at.items()}
 
     def apply(self, transaction: Transaction, chunk: pa.Table, sources: Sequence[str]) -> Counter[str]:
@@ -132,40 +134,42 @@ class ProfileWriter:
 
     def _count(self, transaction: Transaction, chunk: _Chunk, order: np.ndarray) -> dict[str, int]:
         """One round."""
-        query = chunk.searches.query.take(order)
-        scored = chunk.scores.including(query)
-        order = order[scored.best.take(query) != ABSTAINED]
-        counts = {"abstained": len(query) - len(order)}
-        if not len(order):
-            return counts
-        searches = Searches(*(column.take(order) for column in chunk.searches))
-        begins = np.append(True, searches.row[1:] != searches.row[:-1])
-        keys = pc.utf8_replace_slice(chunk.users.take(searches.row[begins]), 0, 0, self.config.keys.users).to_pylist()
-        searches = searches._replace(row=begins.cumsum() - 1, received=searches.received // 1000)
-        outcomes = self._write(transaction, keys, searches, scored, chunk.sources)
+        with self._turn:
+            query = chunk.searches.query.take(order)
+            scored = chunk.scores.including(query)
+            order = order[scored.best.take(query) != ABSTAINED]
+            counts = {"abstained": len(query) - len(order)}
+            if not len(order):
+                return counts
+            searches = Searches(*(column.take(order) for column in chunk.searches))
+            begins = np.append(True, searches.row[1:] != searches.row[:-1])
+            users = chunk.users.take(searches.row[begins])
+            keys = pc.utf8_replace_slice(users, 0, 0, self.config.keys.users).to_pylist()
+            searches = searches._replace(row=begins.cumsum() - 1, received=searches.received // 1000)
+        outcomes = np.empty(len(order), np.uint8)
+        for stored in transaction.attempts(keys, may_guess=True):
+            with self._turn:
+                places, theirs = searches.of(stored.rows)
+                outcomes[places] = self._update(stored, keys, theirs, scored, chunk.sources)
 
         wins, names = np.bincount(scored.best.take(searches.query[outcomes == ADDED])), self.config.model.categories
         counts |= {f"categories:{names[column]}": int(wins[column]) for column in np.flatnonzero(wins)}
         return counts | dict(zip(OUTCOMES, np.bincount(outcomes).tolist(), strict=False))
 
-    def _write(
-        self, transaction: Transaction, keys: list[str], every: Searches, scored: ScoredQueries, sources: np.ndarray
+    def _update(
+        self, stored: Stored, keys: list[str], searches: Searches, scored: ScoredQueries, sources: np.ndarray
     ) -> np.ndarray:
-        """Returns each search's outcome."""
-        results = np.empty(len(every.row), np.uint8)
-        for stored in transaction.attempts(keys, may_guess=True):
-            old, foreign, _ = self.decode(self._with_erasures(stored, keys), keys)
-            places, searches = every.of(stored.rows)
-            new, outcomes = merge(old, searches, scored, sources, self.config.settings)
-            expiry = self.expiry(new.received)
-            if (expired := expiry <= epoch_ms()).any():
-                outcomes[(outcomes != SEEN) & expired[searches.row]] = EXPIRED
-            if len(foreign):
-                outcomes[np.isin(searches.row, foreign)] = FOREIGN
-            changed = np.flatnonzero(np.bincount(searches.row[outcomes < SEEN]))
-            stored.replace(changed, self.encoder.encode(new, changed), expiry[changed])
-            results[places] = outcomes
-        return results
+        """Replace the profiles that these searches change. Returns each search's outcome."""
+        old, foreign, _ = self.decode(self._with_erasures(stored, keys), keys)
+        new, outcomes = merge(old, searches, scored, sources, self.config.settings)
+        expiry = self.expiry(new.received)
+        if (expired := expiry <= epoch_ms()).any():
+            outcomes[(outcomes != SEEN) & expired[searches.row]] = EXPIRED
+        if len(foreign):
+            outcomes[np.isin(searches.row, foreign)] = FOREIGN
+        changed = np.flatnonzero(np.bincount(searches.row[outcomes < SEEN]))
+        stored.replace(changed, self.encoder.encode(new, changed), expiry[changed])
+        return outcomes
 
     def _with_erasures(self, stored: Stored, keys: list[str]) -> Stored:
         """An erased user whose tombstone has expired reads as if it had not."""

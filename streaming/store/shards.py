@@ -6,10 +6,11 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from hiredis import pack_command
 from redis import RedisCluster, ResponseError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 from redis.crc import key_slot
+
+from streaming.store.packing import pack
 
 EVERY_SLOT = (1 << SLOTS) - 1
 
@@ -32,7 +33,7 @@ class Shard(NamedTuple):
         pool, answers = self.redis.connection_pool, []
         connection = pool.get_connection()
         try:
-            connection.send_packed_command(map(pack_command, commands))
+            connection.send_packed_command([pack(commands)])
             for _ in commands:
                 try:
                     answers.append(connection.read_response())

@@ -17,11 +17,7 @@ end
 call('SET', counter, steps + 1, 'EX', 600)
 
 if step == 'read' then
-  local keys, together = arguments[1], arguments[2]
-  if together then
-    return call('MGET', unpack(keys))
-  end
-  local values = {}
+  local keys, values = arguments, {}
   for i = 1, #keys do -- Unlike MGET, this tells a key of another type from none: it reads as the empty string.
     local value = redis.pcall('GET', keys[i])
     if type(value) == 'table' and not string.find(value.err, 'WRONGTYPE') then
@@ -32,8 +28,8 @@ if step == 'read' then
   return values
 end
 
-if step == 'open' then -- Deletes the key that blocks the next command of the same MULTI.
-  return call('DEL', arguments)
+if step == 'check' then -- For a command beside it in a MULTI. Deletes any key that holds that command back.
+  return arguments == '' and 0 or call('DEL', arguments)
 end
 
 if step == 'write' then -- Each value only where the key still has the version that was read. Returns the others.

@@ -14,10 +14,11 @@ from redis.crc import key_slot
 from redis.exceptions import ResponseError
 
 from interests.errors import RetryableError
+from streaming.store.packing import Column, Command, Packed, packed_rows
 from streaming.store.progress import record_slots
 from streaming.store.shards import Shard, shards_of
 
-KEYS_PER_CALL = 100  # Under a millisecond, which is how long a reader may wait behind one call.
+KEYS_PER_CALL = 200  # Under a millisecond, which is how long a reader may wait behind one call.
 MOSTLY = 0.9  # With this share of new keys, a wrong guess now and then costs less than reading them all.
 NEARLY_ALL = 0.995  # With this share, most calls hold no other keys.
 VERSION_BYTES = 8  # A value's last bytes hold its version, which compare-and-set compares.
@@ -32,9 +33,9 @@ class Stored:
 
     rows: np.ndarray
     values: list[bytes | None]
-    changes: tuple[np.ndarray, list[bytes], np.ndarray] = (np.zeros(0, np.intp), [], np.zeros(0))
+    changes: tuple[np.ndarray, Column, np.ndarray] = (np.zeros(0, np.intp), [], np.zeros(0))
 
-    def replace(self, places: np.ndarray, values: list[bytes], expiries: np.ndarray) -> None:
+    def replace(self, places: np.ndarray, values: Column, expiries: np.ndarray) -> None:
         """An expiry is in epoch milliseconds, or KEEP_EXPIRY. One in the past deletes the key."""
         self.changes = places, values, expiries
 
@@ -144,10 +145,14 @@ class Transaction:
 
     def _read(self, shard: int, names: np.ndarray, rows: np.ndarray, attempt: int) -> Stored:
         """Less the rows whose slot is being moved."""
-        # Read together, a key of another type looks absent, and then refuses every write.
-        together = self._store.shards[shard].one_slot and attempt < 2
         keys, parts = names[rows].tolist(), _parts(len(rows))
-        answers = self._steps(shard, "read", [([keys[part], together], ()) for part in parts])
+        # To MGET, a key of another type looks absent, and then it refuses every write.
+        if attempt < 2 and self._may_bypass_script(shard, parts):
+            checks = self._script_calls(shard, "check", [("", ())] * len(parts))
+            blocks = [[("MGET", some), check] for some, check in zip(packed_rows([keys], parts), checks, strict=True)]
+            if all(results := self._atomically(shard, blocks)):
+                return Stored(rows, list(chain.from_iterable(result[0] for result in results)))
+        answers = self._steps(shard, "read", [(keys[part], ()) for part in parts])
         read = np.repeat([values is not None for values in answers], KEYS_PER_CALL)[: len(rows)]
         return Stored(rows[read], list(chain.from_iterable(filter(None, answers))))
 
@@ -159,40 +164,49 @@ class Transaction:
         keys, parts, written = names[stored.rows[places]].tolist(), _parts(len(places)), np.ones(len(places), bool)
         olds = stored.values if len(places) == len(stored.values) else [stored.values[at] for at in places.tolist()]
         shared = [str(expiries[0])] if expiries.min() == expiries.max() else None
-        if shared and parts[1:] and self._new_share > NEARLY_ALL and not any(olds):
+        all_new = self._new_share > NEARLY_ALL and not any(olds)
+        if all_new and shared and self._store.has_msetex and self._may_bypass_script(shard, parts):
             parts = self._create(shard, parts, keys, values, shared[0])
+        if not parts:
+            return written
         calls = []
-        for part in parts:
+        for part, some in zip(parts, packed_rows([values], parts), strict=True):
             versions = [old[-VERSION_BYTES:].decode() if old else "" for old in olds[part]]
             times = shared or list(map(str, expiries[part].tolist()))
-            calls.append(([keys[part], versions, str(-VERSION_BYTES), times], values[part]))
+            calls.append(([keys[part], versions, str(-VERSION_BYTES), times], [some]))
         for part, conflicts in zip(parts, self._steps(shard, "write", calls), strict=True):
             written[part][slice(None) if conflicts is None else conflicts] = False
         return written
 
-    def _create(self, shard: int, parts: list[slice], keys: list[str], values: list[bytes], expiry: str) -> list[slice]:
-        """Write new keys past the script, which would hash every value, for a third less of Redis's time.
+    def _may_bypass_script(self, shard: int, parts: list[slice]) -> bool:
+        """Lua hashes every value that passes through it, which takes a third of Redis's time."""
+        return len(parts) > 1 and self._store.shards[shard].one_slot
+
+    def _create(self, shard: int, parts: list[slice], keys: list[str], values: Column, expiry: str) -> list[slice]:
+        """Write new keys, and return the parts that were not written.
 
         MSETEX NX writes all its keys or none. One of them is a gate, which exists unless the script's checks have
-        just passed. Returns the parts that it did not write.
+        just passed.
         """
-        store, commands = self._store, []
-        if not (store.has_msetex and store.shards[shard].one_slot):
-            return parts
-        gate = f"{store.progress_keys[shard]}:gate"
-        for part, check in zip(parts, self._script_calls(shard, "open", [(gate, ())] * len(parts)), strict=True):
-            pairs: list[Any] = [gate, ""] * (len(keys[part]) + 1)
-            pairs[2::2], pairs[3::2] = keys[part], values[part]
-            create = ("MSETEX", len(pairs) // 2, *pairs, "NX", "PXAT", expiry)
-            commands += [("MULTI",), ("SET", gate, ""), check, create, ("DEL", gate), ("EXEC",)]
-        answers = store.shards[shard].pipelined(commands)[5::6]
-        checks = [answer[1] for answer in answers if isinstance(answer, list)]  # The others were refused whole.
-        self._check(shard, checks)
-        store.has_msetex = len(checks) == len(answers)
-        created = [isinstance(answer, list) and answer[2] == 1 for answer in answers]
-        return [part for part, done in zip(parts, created, strict=True) if not done]
+        gate, blocks = f"{self._store.progress_keys[shard]}:gate", []
+        checks = self._script_calls(shard, "check", [(gate, ())] * len(parts))
+        for pairs, check in zip(packed_rows([keys, values], parts), checks, strict=True):
+            create = ("MSETEX", pairs.arguments // 2 + 1, gate, "", pairs, "NX", "PXAT", expiry)
+            blocks.append([("SET", gate, ""), check, create, ("DEL", gate)])
+        results = self._atomically(shard, blocks)
+        self._store.has_msetex = all(results)
+        return [part for part, result in zip(parts, results, strict=True) if not result or result[2] != 1]
 
-    def _script_calls(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[bytes]]]) -> list[tuple]:
+    def _atomically(self, shard: int, blocks: Sequence[Sequence[Command]]) -> list[list[Any]]:
+        """The answers to each block of commands, whose second calls the script. None ran where there are none."""
+        commands = [command for block in blocks for command in (("MULTI",), *block, ("EXEC",))]
+        size = len(commands) // len(blocks)
+        answers = self._store.shards[shard].pipelined(commands)[size - 1 :: size]
+        results = [answer if isinstance(answer, list) else [] for answer in answers]
+        self._check(shard, [result[1] for result in results if result])
+        return results
+
+    def _script_calls(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[Packed]]]) -> list[Command]:
         progress_key = self._store.progress_keys[shard]
         # The script is small beside the values. Called by its hash, it would cost a round trip to see that it is there.
         script = ("EVAL", _SCRIPT, 2, progress_key, f"{progress_key}:{self._token}")
@@ -201,9 +215,9 @@ class Transaction:
             for before, (arguments, values) in enumerate(calls, sum(self._answered[shard]))
         ]
 
-    def _steps(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[bytes]]]) -> list[Any]:
+    def _steps(self, shard: int, name: str, calls: Sequence[tuple[Any, Sequence[Packed]]]) -> list[Any]:
         """The script's answers to its arguments and values, in one round trip: None where a slot is on the move."""
-        answers = self._store.shards[shard].pipelined(self._script_calls(shard, name, calls)) if calls else []
+        answers = self._store.shards[shard].pipelined(self._script_calls(shard, name, calls))
         self._check(shard, answers)
         return [None if isinstance(answer, ResponseError) else answer for answer in answers]
 

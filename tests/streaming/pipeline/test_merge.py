@@ -44,7 +44,7 @@ def adder(categories, scored, **options):
         searches = Searches(row, query, time, time // 1000, source, offset)
         profiles, outcomes = merge(decoder.decode(values).profiles, searches, scored, SOURCES, options)
         changed = np.unique(row[outcomes != SEEN])
-        new = dict(zip(changed.tolist(), encoder.encode(profiles, changed), strict=True))
+        new = dict(zip(changed.tolist(), encoder.encode(profiles, changed).to_pylist(), strict=True))
         return [new.get(user, old) for user, old in enumerate(values)]
 
     return add

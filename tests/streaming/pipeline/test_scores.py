@@ -26,7 +26,7 @@ def test_scores_are_the_models_and_stay_so_while_the_cache_grows_and_begins_agai
             asked = np.array(draw.choices(range(len(texts)), k=draw.randrange(1, 150)))
             rounds.append((chunk.including(asked), asked))
 
-    for scored, asked in rounds:  # Only now, as a slow thread would.
+    for scored, asked in rounds:  # Only now, as a round that has waited for Redis would.
         probabilities, abstained = model.score(scored.texts.take(asked).to_pylist())
         assert (scored.best[asked] == np.where(abstained, ABSTAINED, probabilities.argmax(axis=1))).all()
         found = scored.probabilities.weighted_sums(np.ones(len(asked)), scored.row[asked], np.arange(len(asked) + 1))

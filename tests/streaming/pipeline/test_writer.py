@@ -16,6 +16,7 @@ from tests.searches import DAY, JUNE_2024, UNKNOWN, WORDS, days_ago, small_model
 
 def test_many_users_get_the_plain_result_and_a_replay_changes_no_byte(prefix, six_categories, monkeypatch):
     monkeypatch.setattr("streaming.pipeline.writer.SEARCHES_PER_ROUND", 1000)
+    monkeypatch.setattr("streaming.pipeline.probabilities.ROWS_AT_ONCE", 300)
     searches = some_searches(random.Random(1), 12_000, users=9000)
     writer = prefix.writer(six_categories)
     tally = prefix.apply(writer, searches)

@@ -82,19 +82,34 @@ def test_a_later_epoch_or_a_rollback_stops_a_write_that_has_already_read(prefix,
     assert not prefix.redis.exists(*keys)
 
 
-@pytest.mark.parametrize("allowed", [True, False], ids=["any command", "no MSETEX"])
-def test_many_new_keys_get_their_values_and_expiry_and_leave_nothing_else(new_prefix, tmp_path, allowed):
+@pytest.mark.parametrize("refused", [None, "msetex", "mget"])
+def test_many_keys_are_created_and_changed_whichever_bulk_command_is_refused(new_prefix, tmp_path, refused):
     with RedisServer(tmp_path) as server:
         prefix = new_prefix(server.url)
-        if not allowed and b"msetex" in prefix.redis.command_list():
-            prefix.redis.execute_command("ACL", "SETUSER", "default", "-msetex")
+        if refused and refused.encode() in prefix.redis.command_list():
+            prefix.redis.execute_command("ACL", "SETUSER", "default", f"-{refused}")
         store, keys = store_at(prefix, 0), [prefix.keys.user(n) for n in range(9000)]
         before, transaction = set(prefix.redis.keys()), store.begin()
         update(transaction, keys, append)
-        transaction.commit({})
-        assert prefix.redis.mget(keys) == [b"x"] * len(keys)
         assert all(0 < prefix.redis.pttl(key) <= 60_000 for key in keys[::50])
+        update(transaction, keys, append)
+        transaction.commit({})
+        prefix.redis.execute_command("ACL", "SETUSER", "default", "+@all")
+        assert prefix.redis.mget(keys) == [b"xx"] * len(keys)
         assert set(prefix.redis.keys()) - before == set(map(str.encode, keys))
+
+
+def test_a_key_of_another_type_among_many_reads_as_the_empty_string(prefix):
+    keys = [prefix.keys.user(n) for n in range(1000)]
+    prefix.redis.sadd(keys[700], "foreign")
+
+    def append_to_ours(rows, old):
+        ours = [place for place, value in enumerate(old) if value != b""]
+        return np.array(ours, int), [b"x"] * len(ours)
+
+    update(store_at(prefix, 0).begin(), keys, append_to_ours)
+    assert prefix.redis.mget(keys) == [b"x"] * 700 + [None] + [b"x"] * 299
+    assert prefix.redis.smembers(keys[700]) == {b"foreign"}
 
 
 def test_a_shard_that_forgets_part_of_a_write_fails_its_commit(new_prefix, cluster):
