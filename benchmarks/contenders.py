@@ -24,6 +24,7 @@ JOB = Path(__file__).parents[1] / "streaming/job.py"
 OURS = ("spark-engine", "python-engine")
 NAMES = (*OURS, "textbook", "tuned-spark", "no-spark")
 SUBMITTED = "spark-submit"  # The product again, on a JVM with Spark's own options.
+PARTS = ("JVM", "Python", "Redis", "broker")
 WARM_UP = Shape(100_000, 10_000)
 
 
@@ -97,7 +98,7 @@ class Contender(ExitStack):
         assert more_keys - keys > 0.9 * shape.users * (1 - np.exp(-shape.events / shape.users * (1 - shape.hot_share)))
         return {
             "events/s": shape.events / seconds,
-            **{f"{part} µs": 1e6 * spent[part] / shape.events for part in ("JVM", "Python", "Redis", "broker")},
+            **{f"{part} µs": 1e6 * spent[part] / shape.events for part in PARTS},
             "GET p99 ms": 1000 * np.percentile(gets, 99),
             "resident MB": peak,
             "Redis B/user": (more_memory - memory) / (more_keys - keys),
@@ -107,7 +108,7 @@ class Contender(ExitStack):
         """From produce to readable. The first third is left out, for the JVM to compile its small-batch paths."""
         shape, count = WORKLOADS["main"], int(seconds * rate)
         keys, values = self.traffic.events(shape, count, self.traffic.new_users(shape.users))
-        sent, waiting, delays, began = 0, {}, [], time.perf_counter()
+        cpu, sent, waiting, delays, began = self._cpu(), 0, {}, [], time.perf_counter()
         while sent < count or waiting:
             due = min(count, int((time.perf_counter() - began) * rate))
             for number in range(sent, due):
@@ -119,7 +120,11 @@ class Contender(ExitStack):
             arrived = waiting.keys() - self._missing(list(waiting))
             delays += [time.perf_counter() - waiting.pop(user) for user in arrived]
             time.sleep(0.004)
-        return {"p50 ms": 1000 * np.percentile(delays, 50), "p99 ms": 1000 * np.percentile(delays, 99)}
+        spent, seconds = self._cpu() - cpu, time.perf_counter() - began
+        return {
+            **{f"p{percent} ms": 1000 * np.percentile(delays, percent) for percent in (50, 99)},
+            **{f"{part} cores": spent[part] / seconds for part in PARTS},
+        }
 
     def settle(self) -> None:
         """Wait until all that was sent is in Redis. This adds a search to each partition."""
