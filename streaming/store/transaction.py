@@ -201,8 +201,11 @@ class Transaction:
         """The answers to each block of commands, whose second calls the script. None ran where there are none."""
         commands = [command for block in blocks for command in (("MULTI",), *block, ("EXEC",))]
         size = len(commands) // len(blocks)
-        answers = self._store.shards[shard].pipelined(commands)[size - 1 :: size]
-        results = [answer if isinstance(answer, list) else [] for answer in answers]
+        answers = self._store.shards[shard].pipelined(commands)
+        for answer in answers[::size]:
+            if isinstance(answer, ResponseError):  # Without its MULTI, a block's steps may have run uncounted.
+                raise answer
+        results = [answer if isinstance(answer, list) else [] for answer in answers[size - 1 :: size]]
         self._check(shard, [result[1] for result in results if result])
         return results
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from redis.crc import key_slot
+from redis.exceptions import NoPermissionError
 
 from interests.errors import RetryableError
 from interests.profiles.profile import epoch_ms
@@ -97,6 +98,15 @@ def test_many_keys_are_created_and_changed_whichever_bulk_command_is_refused(new
         prefix.redis.execute_command("ACL", "SETUSER", "default", "+@all")
         assert prefix.redis.mget(keys) == [b"xx"] * len(keys)
         assert set(prefix.redis.keys()) - before == set(map(str.encode, keys))
+
+
+def test_a_user_who_may_not_run_multi_is_told_so(new_prefix, tmp_path):
+    with RedisServer(tmp_path) as server:
+        prefix = new_prefix(server.url)
+        transaction = store_at(prefix, 0).begin()
+        prefix.redis.execute_command("ACL", "SETUSER", "default", "-multi")
+        with pytest.raises(NoPermissionError, match="multi"):
+            update(transaction, [prefix.keys.user(n) for n in range(1000)], append)
 
 
 def test_a_key_of_another_type_among_many_reads_as_the_empty_string(prefix):
