@@ -11,12 +11,14 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from contenders import OURS, Contender, model_for
 from families import family, resident_mb
 from workloads import PARTITIONS, WORKLOADS
 
 from interests.client import Client
 from interests.model.versions import ModelFolder
+from streaming.driver.supervisor import CHECK_SECONDS
 from streaming.local.broker import Broker
 from streaming.local.redis_server import RedisServer
 from streaming.local.tether import scratch_folder
@@ -39,11 +41,13 @@ with ExitStack() as stack:
     keys, values = job.traffic.events(shape, shape.events, job.traffic.new_users(shape.users))
     events = cycle(zip(keys, values, strict=True))
 
-    def searches_stored() -> int:
+    def stored_and_repeats() -> np.ndarray:
         job.settle()
-        return sum({user: profile.searches for batch in client.scan() for user, profile in batch}.values())
+        time.sleep(2 * CHECK_SECONDS)  # For a heartbeat that has the last batch.
+        stored = sum({user: profile.searches for batch in client.scan() for user, profile in batch}.values())
+        return np.array([stored, client.status().noted.get("repeat", 0)])
 
-    before, sent, lags, began = searches_stored(), 0, [], time.monotonic()
+    before, sent, lags, began = stored_and_repeats(), 0, [], time.monotonic()
     print("| minute | events sent | median lag | largest lag | resident MB |\n|---|---|---|---|---|")
     for tenth in range(1, 600 * options.minutes + 1):
         job.traffic.send_all(islice(events, options.rate // 10))
@@ -59,4 +63,6 @@ with ExitStack() as stack:
 
     answered = ~ModelFolder(str(model)).load().score([json.loads(value)["query"] for value in values], 0).abstained
     expected = sent // len(answered) * answered.sum() + answered[: sent % len(answered)].sum()
-    print(f"\n{searches_stored() - before - PARTITIONS:,} searches are in the profiles; {expected:,} should be.")
+    stored, repeats = stored_and_repeats() - before - [PARTITIONS, 0]
+    print(f"\nOf {expected:,} answered searches, {stored:,} are in the profiles and {repeats:,} were repeats.")
+    assert stored + repeats == expected
