@@ -1,6 +1,7 @@
 """The package as users get it: installed into an empty environment outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -74,3 +75,13 @@ def test_both_jobs_run_on_spark_3_5(wheel, tmp_path, kafka, redis_server):
     programs = install(tmp_path, f"{wheel}[spark]", "pyspark==3.5.*")
     jobs = ([programs / "interests", job] for job in ("train", "stream"))
     train_and_stream(*jobs, tmp_path, kafka, redis_server, os.environ | {"INTERESTS_ENGINE": "spark"})
+
+
+def test_the_model_and_pipeline_work_on_the_oldest_array_libraries_allowed(tmp_path):
+    floors = re.findall(r'"(numpy|pyarrow|scipy)>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())
+    assert len(floors) == 3
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:", "--target", tmp_path]
+    subprocess.run([*pip, *map("==".join, floors)], check=True)
+    tests = ["tests/interests/model", "tests/streaming/pipeline/test_writer.py", "tests/streaming/events/test_rules.py"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT, env=environment, check=True)

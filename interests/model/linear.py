@@ -182,7 +182,7 @@ class Model:
         columns = np.full(len(counts.indptr) - 1, -1)
         if len(self.exact_keys):
             keys = hashing.text_keys(counts.indices, counts.data, counts.indptr)
-            rows = self._exact_prefixes.take(keys >> PREFIX_SHIFT).nonzero()[0]
+            rows = self._exact_prefixes[keys >> PREFIX_SHIFT].nonzero()[0]
             places = np.minimum(self.exact_keys.searchsorted(keys[rows]), len(self.exact_keys) - 1)
             columns[rows] = np.where(self.exact_keys[places] == keys[rows], self.exact_columns[places], -1)
         if self.header.pins and text:
