@@ -67,7 +67,7 @@ class _Chunk:
     users_return: bool = False
 
     def take_searches(self) -> pa.Table:
-        """Joined a column at a time, so that only one is ever held twice."""
+        """Joined a column at a time, so that only one is ever held twice. Repeated texts are freed too."""
         parts, columns = pa.Table.from_batches(self.parts), {}
         self.parts.clear()
         for name in parts.column_names:

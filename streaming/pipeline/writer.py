@@ -141,7 +141,7 @@ class ProfileWriter:
             counts = {"abstained": len(query) - len(order)}
             if not len(order):
                 return counts
-            searches = Searches(*(column.take(order) for column in chunk.searches))
+            searches = chunk.searches.where(order)
             begins = np.append(True, searches.row[1:] != searches.row[:-1])
             users = chunk.users.take(searches.row[begins])
             keys = pc.utf8_replace_slice(users, 0, 0, self.config.keys.users).to_pylist()
